@@ -31,20 +31,25 @@ def tool_versions() -> str:
     return f"Measured with finn-plus {VERSION}, {', '.join(packages)} and {verilator}."
 
 
+def page_lines(path: Path) -> dict[str, str]:
+    """The table's present lines, by the names of their rows."""
+    return {line.split("`")[1]: line for line in page.read_block(path, "compare") if line.startswith("| `")}
+
+
 def update_page(path: Path, row: Row, cells: list[str], versions: str) -> None:
     """Replace one row's line. The others stay, in the order of ROWS."""
-    lines = {line.split("`")[1]: line for line in page.read_block(path, "compare") if line.startswith("| `")}
-    lines[row.name] = page.line(cells)
+    lines = page_lines(path) | {row.name: page.line(cells)}
     body = [lines[other.name] for other in ROWS if other.name in lines]
     page.write_block(path, "compare", [*page.heading(table.HEADINGS), *body, "", versions])
 
 
-def compare(rows: list[Row], *, finn_only: bool, jobs: int, path: Path) -> bool:
+def compare(rows: list[Row], *, finn_only: bool, keep_finn: bool, jobs: int, path: Path) -> bool:
     """Return whether every row could be measured. A row of ours that fails says so in the table."""
     versions, complete = tool_versions(), True
     for row in rows:
         print(row.name, flush=True)
-        finn = measure_finn(row, jobs)
+        kept = page_lines(path).get(row.name) if keep_finn else None
+        finn = table.finn_figures(kept) if kept else measure_finn(row, jobs)
         try:
             cells = table.cells(row, None if finn_only else measure_ours(row, jobs), finn)
         except ConvstreamError as error:
@@ -62,7 +67,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", help="parts of row names, such as conv-L1 or 'window*L2' (default: all)")
     parser.add_argument("--list", action="store_true", help="print the names of the rows and stop")
-    parser.add_argument("--finn-only", action="store_true", help="measure FINN alone and leave the page as it is")
+    sides = parser.add_mutually_exclusive_group()
+    sides.add_argument("--finn-only", action="store_true", help="measure FINN alone and leave the page as it is")
+    sides.add_argument("--keep-finn", action="store_true", help="take FINN's figures from the page, where it has them")
     parser.add_argument("--jobs", type=int, default=1, help="seeds to route at once (default: 1)")
     parser.add_argument("--page", type=Path, default=page.PAGE, help="the Markdown file that holds the table")
     args = parser.parse_args()
@@ -70,7 +77,7 @@ def main() -> None:
         rows = select(args.rows)
         if args.list:
             print(*(row.name for row in rows), sep="\n")
-        elif not compare(rows, finn_only=args.finn_only, jobs=args.jobs, path=args.page):
+        elif not compare(rows, finn_only=args.finn_only, keep_finn=args.keep_finn, jobs=args.jobs, path=args.page):
             sys.exit("error: some rows failed")
     except ConvstreamError as error:
         sys.exit(f"error: {error}")

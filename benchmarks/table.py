@@ -1,5 +1,6 @@
 """A row's figures as a line of the comparison table."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import floor, inf
@@ -57,6 +58,13 @@ def cells(row: Row, ours: Figures | None, finn: Figures | None) -> list[str]:
         *(_pair(COLUMNS[name], *pair) for name, pair in values.items()),
         "<br>".join(goals),
     ]
+
+
+def finn_figures(line: str) -> Figures | None:
+    """Read FINN's side back from a line of the table. It is None where FINN was not measured."""
+    pairs = [re.search(r" / ([\d,.]+)", cell) for cell in line.split("|")[2:8]]
+    cycles, mhz, *counts = (float(pair[1].replace(",", "")) if pair else 0 for pair in pairs)
+    return Figures(int(cycles), *map(int, counts), mhz or None) if cycles else None
 
 
 def _pair(column: Column, ours: float | None, finn: float | None) -> str:

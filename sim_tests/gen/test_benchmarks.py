@@ -25,6 +25,7 @@ def test_a_line_shows_advantages_losses_and_goals(compare):
     assert cells["Flip-flops"] == "**8,000 / 4,000 (0.50x)**"
     assert cells["Block RAMs"] == "**3 / 0**"
     assert cells["Goals"] == "MMAC/s per DSP 4x: met<br>LUTs 2x: **missed**"
+    assert compare.table.finn_figures(compare.page.line(cells.values())) == finn
 
 
 def test_a_partial_run_keeps_the_other_rows(compare, tmp_path):
