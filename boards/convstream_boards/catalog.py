@@ -4,24 +4,23 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
+from convstream_hdl.cells import GENERIC
 from convstream_hdl.errors import ConvstreamError, check_choice
 
-from .families import FAMILIES
+from .families import VENDOR_FAMILIES, vendor_family
 from .resources import Resources
 
 SHELL = Resources(luts=350, flip_flops=250, block_rams=1)
 """Set aside for the serial shell."""
 USABLE_LOGIC = 0.9
 """The share of a chip's logic that plans may fill. The rest covers routing and the error of estimates."""
-LONE_FLIP_FLOPS = 0.72
-"""An iCE40 logic cell holds a LUT and the flip-flop behind it. About this share of flip-flops follow no LUT."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Board:
     """`platform` names a class of amaranth-boards that has a `uart` resource, as "module:Class".
 
-    `family` is ice40, ecp5, gowin or xilinx. `mhz` is the platform's default clock, which drives the design.
+    `family` names one of VENDOR_FAMILIES. `mhz` is the platform's default clock, which drives the design.
     """
 
     name: str
@@ -30,26 +29,25 @@ class Board:
     mhz: float
     capacity: Resources
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "family", check_choice("family", self.family, VENDOR_FAMILIES))
+
     @property
     def target(self) -> str:
-        """What to generate designs for."""
-        return self.family if self.family in FAMILIES else "generic"
+        return self.family
 
     def check_target(self, target: str) -> None:
-        if target not in ("generic", self.target):
-            choices = " or ".join(dict.fromkeys((self.target, "generic")))
+        """Refuse a design that was generated for another family's chips."""
+        if target not in (GENERIC.name, self.family):
             raise ConvstreamError(
                 f"the design is for the {target} target, but the {self.name} has a chip of the {self.family} "
-                f"family: generate it with target {choices}"
+                f"family: generate it with target {self.family} or {GENERIC.name}"
             )
 
     def load(self, design: Resources) -> dict[str, float]:
         """The share of each usable resource that a design takes with the serial shell. Up to 1, it fits."""
         used, capacity = design + SHELL, self.capacity
-        if self.family == "ice40":
-            logic = {"logic cells": max(used.luts + LONE_FLIP_FLOPS * used.flip_flops, used.flip_flops) / capacity.luts}
-        else:
-            logic = {"LUTs": used.luts / capacity.luts, "flip-flops": used.flip_flops / capacity.flip_flops}
+        logic = vendor_family(self.family).logic_load(used, capacity)
         return {name: share / USABLE_LOGIC for name, share in logic.items()} | {
             "block RAMs": used.block_rams / capacity.block_rams,
             "DSPs": used.dsps / max(capacity.dsps, 0.5),

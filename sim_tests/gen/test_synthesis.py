@@ -159,10 +159,9 @@ def test_run_tool(tmp_path):
         tools.run_tool(["no-such-tool"], tmp_path)
 
 
-def test_a_missing_tool_names_its_extra(monkeypatch, tmp_path):
-    monkeypatch.setattr(tools, "_YOWASP", {("nextpnr-ecp5",): ("no-such-package", "convstream[synth]")})
+def test_a_missing_tool_names_its_extra(tmp_path):
     with pytest.raises(ConvstreamError, match=re.escape("pip install 'convstream[synth]'")):
-        tools.yowasp("nextpnr-ecp5", ["--version"], tmp_path)
+        tools.yowasp("nextpnr-absent", ["--version"], tmp_path)
 
 
 @pytest.mark.ci

@@ -1,13 +1,18 @@
 """Lattice ECP5."""
 
+# The class's tables are constants, which VendorFamily declares.
+# ruff: noqa: RUF012
+
 from collections.abc import Sequence
 
 from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
 
-from convstream_hdl.cells import Family, Ram
+from convstream_hdl.cells import Ram
 
+from ..resources import Resources
 from . import ecp5_ram
 from .pins import bus, pins
+from .vendor import SHAPES_18K, CellLibrary, RamCell, Router, VendorFamily
 
 _REGISTERS = ("INPUTA", "INPUTB", "PIPELINE", "OUTPUT")
 
@@ -33,10 +38,43 @@ endmodule
 """
 
 
-class Ecp5(Family):
-    """MULT18X18D with its input, pipeline and output registers, and DP16KD with its output register."""
+class Ecp5(VendorFamily):
+    """Instantiates MULT18X18D with its input, pipeline and output registers, and DP16KD with its output register."""
 
     name = "ecp5"
+    instantiates_dsps = True
+    keeps_products = False
+
+    typical_chip = Resources(luts=83640, flip_flops=83640, block_rams=208, dsps=156)  # LFE5U-85F
+    assumed_mhz = 100.0
+    ram_cells = (RamCell(4, {16: 4}, luts=6), RamCell(128, SHAPES_18K, block_rams=1, enable_bits=9))
+
+    device = "ECP5 LFE5U-85F, speed grade 6"
+    synth_command = "synth_ecp5"
+    cell_costs = {
+        "luts": {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
+        "flip_flops": {"TRELLIS_FF": 1},
+        "block_rams": {"DP16KD": 1, "PDPW16KD": 1},
+        "dsps": {"MULT18X18D": 1},
+    }
+    router = Router(
+        tool="nextpnr-ecp5",
+        options=("--85k", "--speed", "6", "--package", "CABGA381", "--out-of-context", "--freq", "200"),
+        flip_flop="TRELLIS_FF",
+        clock_pin="CLK",
+        data_pin="DI",
+        parameters={"CEMUX": "1 ", "CLKMUX": "CLK", "GSR": "DISABLED", "LSRMUX": "LSR", "REGSET": "RESET"},
+    )
+    router_resources = {
+        "TRELLIS_COMB": "LUTs",
+        "TRELLIS_FF": "flip-flops",
+        "TRELLIS_RAMW": "LUT RAMs",
+        "DP16KD": "block RAMs",
+        "MULT18X18D": "DSPs",
+    }
+    cell_library = CellLibrary("ecp5/cells_sim.v", ("-nobram", "-nodsp"), own_models=True)
+
+    bitstream_suffix = "bit"
 
     def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
         products = []
@@ -56,9 +94,11 @@ class Ecp5(Family):
             products.append(product[: len(a) + len(b)].as_signed())
         return products
 
-    def memory(self, ram: Ram) -> Module | None:
-        blocks = ecp5_ram.blocks(ram.width, ram.depth, rom=ram.contents is not None)
-        return ecp5_ram.block_ram(ram) if blocks else None
+    def placed_block_rams(self, width: int, depth: int, *, rom: bool) -> int:
+        return ecp5_ram.blocks(width, depth, rom=rom)
+
+    def block_ram(self, ram: Ram) -> Module:
+        return ecp5_ram.block_ram(ram)
 
     def models(self) -> dict[str, str]:
         return {"MULT18X18D": _MODEL, "DP16KD": ecp5_ram.MODEL}

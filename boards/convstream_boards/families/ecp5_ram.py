@@ -11,8 +11,8 @@ from convstream_hdl.cells import Ram
 from convstream_hdl.params import ceil_div
 
 from .pins import bus, pins
+from .vendor import SHAPES_18K
 
-_WIDTHS = {512: 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2, 16384: 1}
 _INITS = [f"INITVAL_{row:02X}" for row in range(64)]
 _SETTINGS = {"REGMODE_A": "OUTREG", "REGMODE_B": "OUTREG", "CSDECODE_A": "0b000", "CSDECODE_B": "0b000"}
 
@@ -73,7 +73,7 @@ def blocks(width: int, depth: int, *, rom: bool = False) -> int:
 @cache
 def _tiling(width: int, depth: int) -> tuple[int, int]:
     """The fewest blocks, and the address at which the memory splits in two for that (0 if it does not)."""
-    options = [(ceil_div(width, bits), 0) for words, bits in _WIDTHS.items() if words >= depth]
+    options = [(ceil_div(width, bits), 0) for words, bits in SHAPES_18K.items() if words >= depth]
     half = (1 << ceil_log2(depth)) // 2
     if half >= 512 and (depth < 2 * half or not options):
         options.append((_tiling(width, half)[0] + _tiling(width, depth - half)[0], half))
@@ -99,14 +99,14 @@ def _section(m: Module, ram: Ram, depth: int, write: Value, bits: NDArray[np.uin
         with m.If(ram.r_en):
             m.d.sync += in_upper.eq(Cat(ram.r_addr[select], in_upper))
         return Mux(in_upper[-1], upper, lower)
-    words = min(words for words in _WIDTHS if words >= depth)
-    step = _WIDTHS[words]
+    words = min(words for words in SHAPES_18K if words >= depth)
+    step = SHAPES_18K[words]
     columns = [slice(start, start + step) for start in range(0, ram.width, step)]
     return Cat(_block(m, ram, words, write, ram.w_data[c], None if bits is None else bits[:, c]) for c in columns)
 
 
 def _block(m: Module, ram: Ram, words: int, write: Value, data: Value, bits: NDArray[np.uint8] | None) -> Value:
-    width, address_bits = _WIDTHS[words], ceil_log2(words)
+    width, address_bits = SHAPES_18K[words], ceil_log2(words)
     byte_enables = Const((1 << width // 9) - 1 if width >= 18 else 0, 14 - address_bits)
     data_out = Signal(36, name="block_data")
     m.submodules += Instance(
@@ -136,7 +136,7 @@ def _init_values(bits: NDArray[np.uint8] | None, words: int) -> dict[str, Const]
     """The INITVAL parameters that are not zero, for contents given as (depth, width) bits."""
     if bits is None:
         return {}
-    width = _WIDTHS[words]
+    width = SHAPES_18K[words]
     full = np.pad(bits, [(0, words - len(bits)), (0, width - bits.shape[1])])
     if width < 9:
         full = np.pad(full.reshape(-1, 8), [(0, 0), (0, 1)])

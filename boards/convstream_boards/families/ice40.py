@@ -1,12 +1,20 @@
 """Lattice iCE40 UltraPlus."""
 
+# The class's tables are constants, which VendorFamily declares.
+# ruff: noqa: RUF012
+
 from collections.abc import Sequence
 
 from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 
-from convstream_hdl.cells import Family
 from convstream_hdl.cells.pipeline import fitted
 from convstream_hdl.params import ceil_div
+
+from ..resources import Resources
+from .vendor import CellLibrary, NetlistCell, RamCell, Router, VendorFamily
+
+LONE_FLIP_FLOPS = 0.72
+"""A logic cell holds a LUT and the flip-flop behind it. About this share of flip-flops follow no LUT."""
 
 _IDLE_INPUTS = (
     *("AHOLD", "BHOLD", "CHOLD", "DHOLD", "IRSTTOP", "IRSTBOT", "ORSTTOP", "ORSTBOT", "OLOADTOP", "OLOADBOT"),
@@ -36,11 +44,34 @@ endmodule
 """
 
 
-class Ice40(Family):
-    """SB_MAC16 with its input and product registers: one 16 x 16 product, or two of 8 x 8."""
+class Ice40(VendorFamily):
+    """Instantiates SB_MAC16 with its input and product registers: one 16 x 16 product, or two of 8 x 8."""
 
     name = "ice40"
     operand_bits = (16, 16)
+    instantiates_dsps = True
+    keeps_products = False
+
+    typical_chip = Resources(luts=5280, flip_flops=5280, block_rams=30, dsps=8)  # UP5K
+    assumed_mhz = 24.0
+    ram_cells = (
+        RamCell(64, {256: 16}, block_rams=1, enable_bits=1),
+        RamCell(64, {512: 8, 1024: 4, 2048: 2}, block_rams=1),
+    )
+
+    device = "iCE40 UP5K"
+    synth_command = "synth_ice40 -dsp"
+    cell_costs = {
+        "luts": {"SB_LUT4": 1},
+        "flip_flops": {"SB_DFF*": 1},
+        "block_rams": {"SB_RAM40_4K*": 1},
+        "dsps": {"SB_MAC16": 1},
+    }
+    router = Router("nextpnr-ice40", ("--up5k", "--package", "sg48", "--freq", "48"), "SB_DFF", "C", "D")
+    router_resources = {"ICESTORM_LC": "logic cells", "ICESTORM_RAM": "block RAMs", "ICESTORM_DSP": "DSPs"}
+    cell_library = CellLibrary("ice40/cells_sim.v")
+
+    bitstream_suffix = "bin"
 
     def dsps(self, products: int, a_bits: int, b_bits: int) -> int:
         return ceil_div(products, 2) if max(a_bits, b_bits) <= 8 else super().dsps(products, a_bits, b_bits)
@@ -73,3 +104,30 @@ class Ice40(Family):
 
     def models(self) -> dict[str, str]:
         return {"SB_MAC16": _MODEL}
+
+    def logic_load(self, used: Resources, capacity: Resources) -> dict[str, float]:
+        return {"logic cells": max(used.luts + LONE_FLIP_FLOPS * used.flip_flops, used.flip_flops) / capacity.luts}
+
+    def packed_register(self, cell: NetlistCell, other: NetlistCell) -> bool:
+        return cell["type"] == "SB_LUT4" and other["connections"].get("D") == cell["connections"]["O"]
+
+    def is_untimed(self, cell: NetlistCell) -> bool:
+        """nextpnr times every pin of SB_MAC16 as a register's, whether or not there is a register behind it."""
+        if cell["type"] != "SB_MAC16":
+            return False
+
+        def varies(pin: str) -> bool:
+            return any(isinstance(bit, int) for bit in cell["connections"].get(pin, ()))
+
+        def output_registered(half: str) -> int:
+            # The selector picks the adder, the accumulator, the 8 x 8 product or the 16 x 16 product.
+            choices = 0, 1, _setting(cell, f"{half}_8x8_MULT_REG"), _setting(cell, "PIPELINE_16x16_MULT_REG2")
+            return choices[_setting(cell, f"{half}OUTPUT_SELECT")]
+
+        inputs_registered = all(_setting(cell, f"{pin}_REG") for pin in "AB" if varies(pin))
+        return not (inputs_registered and output_registered("TOP") and output_registered("BOT"))
+
+
+def _setting(cell: NetlistCell, name: str) -> int:
+    """The value of a parameter, which Yosys writes in binary."""
+    return int(cell["parameters"].get(name, "0"), 2)

@@ -1,10 +1,18 @@
 """AMD (Xilinx) 7-series."""
 
-from convstream_hdl.cells import Family
+# The class's tables are constants, which VendorFamily declares.
+# ruff: noqa: RUF012
+
+from ..resources import Resources
+from .vendor import SHAPES_18K, CellLibrary, RamCell, VendorFamily
+
+_SHAPES_36K = {512: 72} | {2 * depth: width for depth, width in SHAPES_18K.items()}
+_LUT_RAMS = {"RAM32M": 4, "RAM64M": 4, "RAM32X1S*": 1, "RAM64X1S*": 1, "RAM128X1S*": 2, "RAM256X1S*": 4}
+_DUAL_PORT_LUT_RAMS = {"RAM32X1D*": 2, "RAM64X1D*": 2, "RAM128X1D*": 4}
 
 
-class Xilinx(Family):
-    """The DSP48E1's 25 x 18 multiplier and its adder, which let several filters share a DSP.
+class Xilinx(VendorFamily):
+    """The DSP48E1's 25 x 18 multiplier and its adder let several filters share a DSP.
 
     No cell is instantiated: the portable registers are those that synthesis packs into the DSP48E1.
     """
@@ -13,3 +21,31 @@ class Xilinx(Family):
     operand_bits = (25, 18)
     post_adder = True
     most_rom_in_logic = 32
+    keeps_products = False
+
+    typical_chip = Resources(luts=20800, flip_flops=41600, block_rams=100, dsps=90)  # XC7A35T
+    assumed_mhz = 100.0
+    ram_cells = (
+        RamCell(8, {32: 6, 64: 3}, luts=4),
+        RamCell(129, SHAPES_18K, block_rams=1, enable_bits=9),
+        RamCell(257, _SHAPES_36K, block_rams=2, enable_bits=9),
+    )
+    narrowest_dsp = (2, 9)
+    shift_register_luts = True
+
+    device = "Xilinx 7-series"
+    synth_command = "synth_xilinx -family xc7 -flatten -noiopad -noclkbuf"
+    cell_costs = {
+        "luts": {"LUT*": 1, "INV": 1, "SRL*": 1} | _LUT_RAMS | _DUAL_PORT_LUT_RAMS,
+        "flip_flops": {"FD*": 1},
+        "block_rams": {"RAMB18E1": 1, "RAMB36E1": 2},
+        "dsps": {"DSP48E1": 1},
+    }
+    cell_library = CellLibrary("xilinx/cells_sim.v", ("-nobram",))
+
+    vendor_tool = "Vivado"
+    project_suffixes = ("v", "xdc", "tcl")
+    project_overrides = {
+        "script_after_route": 'if {[get_property SLACK [get_timing_paths]] < 0} { error "timing is not met" }'
+    }
+    project_command = "vivado -mode batch -source"

@@ -9,8 +9,10 @@ from pathlib import Path
 from amaranth.build.run import LocalBuildProducts
 
 from convstream_boards import Board, Resources, board_for
+from convstream_boards.families import vendor_family
 from convstream_boards.shell import bit_cycles
 from convstream_boards.shell.protocol import BAUD
+from convstream_hdl.cells import GENERIC
 from convstream_hdl.errors import ConvstreamError, check_int
 
 from ..designs import Design
@@ -27,7 +29,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Build:
-    """`path` is the bitstream or, for a Xilinx board, the Vivado script that makes it.
+    """`path` is the bitstream or, where no open tool can make one, the vendor tool's script.
 
     `used` has the amount taken and the amount there is of each resource, the serial shell included.
     `max_mhz` is the fastest clock that the routed design allows.
@@ -43,9 +45,10 @@ class Build:
 
     def __str__(self) -> str:
         if self.max_mhz is None:
+            family = vendor_family(self.board.family)
             return (
-                f"Wrote a Vivado project for the {self.board.name}, with a serial link of {self.baud:,} baud\n"
-                f"Build it in {self.path.parent} with: vivado -mode batch -source {self.path.name}"
+                f"Wrote a {family.vendor_tool} project for the {self.board.name}, with a link of {self.baud:,} baud\n"
+                f"Build it in {self.path.parent} with: {family.project_command} {self.path.name}"
             )
         rows = {name: f"{count:,} of {there:,}" for name, (count, there) in self.used.items()}
         rows["clock"] = f"{self.board.mhz:g} MHz, met: the design allows {self.max_mhz:.1f} MHz"
@@ -69,22 +72,25 @@ def build(
     `program` loads the bitstream with the board's usual programmer.
     """
     board = board_for(board)
-    cycles, vivado = bit_cycles(board.mhz, baud), board.family == "xilinx"
+    cycles, family = bit_cycles(board.mhz, baud), vendor_family(board.family)
+    open_tools = family.bitstream_suffix is not None
     check_int("seed", seed, 1, MAX_SEED)
-    if program and vivado:
-        raise ConvstreamError(f"the {board.name} needs Vivado: build without program, and run the script that it gives")
+    if program and not open_tools:
+        raise ConvstreamError(
+            f"the {board.name} needs {family.vendor_tool}: build without program, then run its script"
+        )
     if output is None and isinstance(folder, Design) and folder.folder is None:
         raise ConvstreamError("the design has no folder to build in: give an output")
     with opened(folder) as stored:
         target = Path(stored.path / board.name if output is None else output)
         board.check_target(stored.manifest["target"])
-        if stored.manifest["target"] != "generic" or vivado:
+        if stored.manifest["target"] != GENERIC.name or not open_tools:
             flows.check_fit(board, flows.against(board, Resources(dsps=stored.manifest.get("multipliers", 0))))
         earlier = _generated(target)
         sources, shell, name = wrapped_sources(stored, cycles), shell_name(stored), f"{stored.top}_board"
         record = {"format": FORMAT, "board": board.name, "baud": baud, "identity": identity(stored).hex()}
-    if vivado:
-        product = flows.vivado_project(board, sources, shell, name)
+    if not open_tools:
+        product = flows.vendor_project(board, sources, shell, name)
     else:
         product = flows.bitstream(board, sources, shell, name, seed)
     record |= {"file": product.main, "mhz": board.mhz, "max_mhz": product.max_mhz, "used": product.used}

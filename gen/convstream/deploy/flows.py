@@ -1,27 +1,24 @@
-"""From a wrapped design to a bitstream with the pip-installed tools, or to a Vivado project."""
+"""From a wrapped design to a bitstream with the pip-installed tools, or to a project for the vendor's tool."""
 
-import gzip
 import json
-import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from convstream_boards import Board, Resources
+from convstream_boards.families import vendor_family
 from convstream_boards.shell import BoardTop
 from convstream_hdl import ConvstreamError
 
 from ..synthesis import Sources, SynthReport, measure
-from ..synthesis.flow import utilisation
+from ..synthesis.flow import read_netlist, utilisation
 from ..synthesis.store import cached
-from ..tools import ToolError, run_tool, yowasp, yowasp_version
+from ..tools import ToolError, yowasp, yowasp_version
 
-_BITSTREAMS = {"ice40": "bin", "ecp5": "bit", "gowin": "fs"}
 _SMALLER = "lower simd, pe or multipliers, or generate it with this board as its budget"
 _ADVICE = {
     "block RAMs": "store less (narrower frames, fewer channels or filters, narrower types), or take a larger board",
 }
-_FAIL_ON_SLACK = 'if {[get_property SLACK [get_timing_paths]] < 0} { error "timing is not met" }'
 
 
 @dataclass(frozen=True)
@@ -54,12 +51,14 @@ def _prepare(platform: Any, shell: str, name: str, **overrides: str) -> dict[str
     return {file: text if isinstance(text, bytes) else text.encode() for file, text in plan.files.items()}
 
 
-def vivado_project(board: Board, sources: dict[str, bytes], shell: str, name: str) -> Product:
+def vendor_project(board: Board, sources: dict[str, bytes], shell: str, name: str) -> Product:
     platform = board.new_platform()
     for file, content in sources.items():
         platform.add_file(file, content)
-    files = _prepare(platform, shell, name, script_after_route=_FAIL_ON_SLACK)
-    return Product({file: files[file] for file in (*sources, f"{name}.v", f"{name}.xdc", f"{name}.tcl")}, f"{name}.tcl")
+    family = vendor_family(board.family)
+    files = _prepare(platform, shell, name, **family.project_overrides)
+    project = [f"{name}.{suffix}" for suffix in family.project_suffixes]
+    return Product({file: files[file] for file in (*sources, *project)}, project[-1])
 
 
 def synthesize(board: Board, sources: dict[str, bytes], shell: str, name: str) -> tuple[SynthReport, dict[str, bytes]]:
@@ -72,23 +71,22 @@ def synthesize(board: Board, sources: dict[str, bytes], shell: str, name: str) -
 
 def netlist(report: SynthReport) -> bytes:
     """In Yosys's JSON format."""
-    module = json.loads(gzip.decompress(report.log.with_name("netlist.json.gz").read_bytes()))
-    return json.dumps({"modules": {report.top: module}}).encode()
+    return json.dumps({"modules": {report.top: read_netlist(report.log.parent)}}).encode()
 
 
 def bitstream(board: Board, sources: dict[str, bytes], shell: str, name: str, seed: int) -> Product:
     """Raises ConvstreamError unless the design fits and meets the board's clock. Every step is cached."""
     report, files = synthesize(board, sources, shell, name)
     used = against(board, Resources(report.luts, report.flip_flops, report.block_rams, report.dsps))
-    if board.family == "gowin":  # two 9 x 9 multipliers share a DSP
-        used["DSPs"] = report.dsps - report.cells.get("MULT9X9", 0) // 2, board.capacity.dsps
     check_fit(board, used)
 
-    router, packer = _commands(board, json.loads(files[f"build_{name}.json"])["commands"])
+    family = vendor_family(board.family)
+    _, *commands = json.loads(files[f"build_{name}.json"])["commands"]
+    router, packer = family.bitstream_commands(*commands)
     router += ["--freq", str(board.mhz), "--seed", str(seed), "--timing-allow-fail", "--report", "report.json"]
     inputs = {file: files[file] for argument in router if (file := argument.removeprefix("cst=")) in files}
     inputs[router[router.index("--json") + 1]] = netlist(report)
-    main, log = f"{name}.{_BITSTREAMS[board.family]}", f"{name}.tim"
+    main, log = f"{name}.{family.bitstream_suffix}", f"{name}.tim"
 
     def run(folder: Path) -> float:
         for file, content in inputs.items():
@@ -96,13 +94,10 @@ def bitstream(board: Board, sources: dict[str, bytes], shell: str, name: str, se
         try:
             yowasp(router[0], router[1:], folder)
         except ToolError as error:
-            table = utilisation((folder / log).read_text(errors="replace")) if (folder / log).exists() else {}
+            table = utilisation((folder / log).read_text(errors="replace"), family) if (folder / log).exists() else {}
             check_fit(board, table)
             raise ToolError(f"{error}; try another seed, or {_SMALLER} (see {folder / log})", error.output) from None
-        if board.family == "gowin":
-            run_tool([sys.executable, "-P", "-m", "apycula.gowin_pack", *packer[1:]], folder)
-        else:
-            yowasp(packer[0], packer[1:], folder)
+        yowasp(packer[0], packer[1:], folder)
         clocks = json.loads((folder / "report.json").read_bytes())["fmax"]
         for path in list(folder.iterdir()):
             if path.name not in (main, log):
@@ -113,19 +108,8 @@ def bitstream(board: Board, sources: dict[str, bytes], shell: str, name: str, se
     if mhz < board.mhz:
         raise ConvstreamError(
             f"timing is not met: the design reaches {mhz:.1f} MHz, and the {board.name}'s clock is {board.mhz:g} MHz; "
-            f"generate it with target {board.target}, try another seed, or lower simd and pe (see {folder / log})"
+            f"generate it with target {board.family}, try another seed, or lower simd and pe (see {folder / log})"
         )
-    if cells := utilisation((folder / log).read_text(errors="replace")).get("logic cells"):
+    if cells := utilisation((folder / log).read_text(errors="replace"), family).get("logic cells"):
         used = {"logic cells": cells, "block RAMs": used["block RAMs"], "DSPs": used["DSPs"]}
     return Product({main: (folder / main).read_bytes()}, main, used, round(mhz, 2), folder / log)
-
-
-def _commands(board: Board, commands: list[list[str]]) -> tuple[list[str], list[str]]:
-    """The platform's own commands to route and to pack. Amaranth knows only Gowin's former router."""
-    _, router, packer = commands
-    if board.family == "gowin":
-        router[0] = "nextpnr-himbaechel-gowin"
-        for option in "family", "cst":
-            place = router.index(f"--{option}")
-            router[place : place + 2] = "--vopt", f"{option}={router[place + 1]}"
-    return router, packer

@@ -1,73 +1,66 @@
-"""Whether synthesis builds a memory from block RAM, LUT RAM or logic, and what it then takes."""
+"""Whether synthesis builds a memory from block RAM, LUT RAM or logic, and what it then takes.
 
-from dataclasses import dataclass
+Yosys prices each way to build a memory and takes the cheapest. This module repeats that choice.
+"""
+
 from functools import lru_cache
+from typing import NamedTuple
 
-from convstream_boards.families import FAMILIES, ecp5_ram
+from convstream_boards.families import FAMILIES, VENDOR_FAMILIES
+from convstream_boards.families.vendor import RamCell
 from convstream_hdl.params import ceil_div
 
+CELLS = VENDOR_FAMILIES
 
-@dataclass(frozen=True)
-class Cell:
-    """A RAM cell as Yosys's memory library prices it. `shapes` maps its depths to its widths."""
-
-    cost: int
-    shapes: dict[int, int]
-    blocks: int = 0
-    luts: int = 0
-    byte: int = 0
-    """The bits under one write enable, if that is fewer than a word."""
-
-
-_18K = {512: 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2, 16384: 1}
-_36K = {512: 72} | {2 * depth: width for depth, width in _18K.items()}
-CELLS = {
-    "ecp5": (Cell(4, {16: 4}, luts=6), Cell(128, _18K, blocks=1, byte=9)),
-    "gowin": (Cell(4, {16: 4}, luts=6), Cell(128, _18K, blocks=1, byte=9)),
-    "ice40": (Cell(64, {256: 16}, blocks=1, byte=1), Cell(64, {512: 8, 1024: 4, 2048: 2}, blocks=1)),
-    "xilinx": (
-        Cell(8, {32: 6, 64: 3}, luts=4),
-        Cell(129, _18K, blocks=1, byte=9),
-        Cell(257, _36K, blocks=2, byte=9),
-    ),
-}
 _ROM_BIT_COST = 1 / 16
+"""Yosys's price for a bit of ROM in logic. A bit of RAM in flip-flops costs 1."""
 _EMULATION_COST = 2
+"""What Yosys adds to the price of any memory that it builds from RAM cells."""
 _SMALLEST_LUT_ROM = 16
+"""The words that one LUT4 holds. A deeper ROM needs several LUTs for each bit of its width."""
+_SHALLOWEST_BLOCK = 512
+"""A family that places block RAMs itself splits a deeper memory in two, unless its depth is a power of two."""
+
+
+class _Way(NamedTuple):
+    """One way to build a memory: Yosys's price for it, and the amount of each term that it takes."""
+
+    cost: float
+    terms: dict[str, float]
 
 
 @lru_cache(maxsize=1 << 16)
 def memory_terms(width: int, depth: int, rom: bool, family: str, target: str) -> dict[str, float]:
-    """`block_rams`, and the terms of `logic.py`. A `target` may place block RAMs itself, or ask for them."""
-    if target == "ecp5" and (blocks := ecp5_ram.blocks(width, depth, rom=rom)):
-        return {"block_rams": blocks, "mux": width * (depth > 512 and depth.bit_count() > 1)}
-    most = FAMILIES[target].most_rom_in_logic if rom and target in FAMILIES else None
-    options = [] if most and depth > most else [_in_logic(width, depth, rom)]
-    for cell in CELLS[family]:
-        if cell.blocks or not rom:
-            options += [_in_cells(width, depth, rom, cell, *shape) for shape in cell.shapes.items()]
-    return min(options, key=lambda option: option[0])[1]
+    """`block_rams`, and the terms of the logic around them, for a memory on a chip of `family`.
+
+    `target` is the family that the design was generated for, which may place block RAMs itself, or ask for them.
+    """
+    if blocks := FAMILIES[target].placed_block_rams(width, depth, rom=rom):
+        return {"block_rams": blocks, "mux": width * (depth > _SHALLOWEST_BLOCK and depth.bit_count() > 1)}
+    most = FAMILIES[target].most_rom_in_logic if rom else None
+    ways = [] if most and depth > most else [_in_logic(width, depth, rom)]
+    for cell in VENDOR_FAMILIES[family].ram_cells:
+        if cell.block_rams or not rom:
+            ways += [_in_cells(width, depth, rom, cell, *shape) for shape in cell.shapes.items()]
+    return min(ways, key=lambda way: way.cost).terms
 
 
-def _in_logic(width: int, depth: int, rom: bool) -> tuple[float, dict[str, float]]:
+def _in_logic(width: int, depth: int, rom: bool) -> _Way:
     if not rom:
-        return width * depth, {"mux": width * (depth - 1), "register": width * (depth + 2)}
-    # Equal columns merge, and a shallow table has only so many different ones.
+        return _Way(width * depth, {"mux": width * (depth - 1), "register": width * (depth + 2)})
+    # Equal columns merge. This is the expected number of different ones among `width` drawn from 2**depth patterns.
     patterns = 2.0 ** min(depth, 30)
     columns = patterns * (1 - (1 - 1 / patterns) ** width)
     terms = {"rom": columns, "deep_rom": columns * max(0, depth / _SMALLEST_LUT_ROM - 1), "register": 2 * columns}
-    return width * depth * _ROM_BIT_COST, terms
+    return _Way(width * depth * _ROM_BIT_COST, terms)
 
 
-def _in_cells(width: int, depth: int, rom: bool, cell: Cell, words: int, bits: int) -> tuple[float, dict[str, float]]:
-    """A memory deeper than the cell is cut into banks, which share cells where write enables allow."""
-    banks, byte = ceil_div(depth, words), 1 if rom else min(cell.byte or bits, bits)
-    count = ceil_div(banks * ceil_div(width, byte) * byte, bits)
-    cost = cell.cost * (count if cell.blocks else banks * width / bits)
+def _in_cells(width: int, depth: int, rom: bool, cell: RamCell, words: int, bits: int) -> _Way:
+    """In cells of `words` x `bits`. A deeper memory is cut into banks, which share cells where write enables allow."""
+    banks, enable_bits = ceil_div(depth, words), 1 if rom else min(cell.enable_bits or bits, bits)
+    count = ceil_div(banks * ceil_div(width, enable_bits) * enable_bits, bits)
+    cost = cell.cost * (count if cell.block_rams else banks * width / bits)
+    # Half a unit for each bit of the banks' read multiplexer, and for each bank's write enable.
     cost += ((banks - 1) * width + (banks > 1 and not rom) * banks) / 2 + _EMULATION_COST
-    return cost, {
-        "block_rams": count * cell.blocks,
-        "lut_ram": count * cell.luts,
-        "mux": (banks - 1) * width,
-        "register": width * (1 if cell.blocks else 2),
-    }
+    terms: dict[str, float] = {"block_rams": count * cell.block_rams, "lut_ram": count * cell.luts}
+    return _Way(cost, terms | {"mux": (banks - 1) * width, "register": width * (1 if cell.block_rams else 2)})

@@ -1,8 +1,7 @@
 """Size, clock and critical path, from Yosys and nextpnr."""
 
-from .families import FAMILIES
 from .flow import Sources, measure
 from .folder import synth
 from .report import PathStep, Route, SynthReport
 
-__all__ = ["FAMILIES", "PathStep", "Route", "Sources", "SynthReport", "measure", "synth"]
+__all__ = ["PathStep", "Route", "Sources", "SynthReport", "measure", "synth"]

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from convstream_boards.families import VENDOR_FAMILIES
+from convstream_boards.families.vendor import Router, VendorFamily
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
 from ..tools import ToolError, yowasp, yowasp_version
-from .families import FAMILIES, Family, Router, count, is_untimed
 from .harness import register_ports
 from .names import Module, Names, numbered
 from .report import Route, SynthReport
@@ -21,20 +22,6 @@ from .store import cached
 
 MAX_SEED = 2**31 - 1
 MAX_JOBS = 256
-
-_RESOURCES = {
-    "TRELLIS_COMB": "LUTs",
-    "TRELLIS_FF": "flip-flops",
-    "TRELLIS_RAMW": "LUT RAMs",
-    "DP16KD": "block RAMs",
-    "MULT18X18D": "DSPs",
-    "ICESTORM_LC": "logic cells",
-    "ICESTORM_RAM": "block RAMs",
-    "ICESTORM_DSP": "DSPs",
-    "LUT4": "LUTs",
-    "DFF": "flip-flops",
-    "BSRAM": "block RAMs",
-}
 
 
 @dataclass(frozen=True)
@@ -76,35 +63,33 @@ def measure(
 
     `flags` are added to the family's Yosys `synth_*` command. Every step is cached.
     """
-    family = check_choice("family", family, FAMILIES)
+    vendor = VENDOR_FAMILIES[check_choice("family", family, VENDOR_FAMILIES)]
     seeds = list(dict.fromkeys(check_int("seed", seed, 1, MAX_SEED) for seed in seeds))
     jobs = check_int("jobs", jobs, 1, MAX_JOBS)
     for flag in flags:
         if not re.fullmatch(r"[\w-]+", flag):
             raise ConvstreamError(f"a Yosys flag must be one word, like -nowidelut, not {flag!r}")
-    spec = FAMILIES[family]
-    router = spec.router if route and seeds else None
+    router = vendor.router if route and seeds else None
     tools = {name: yowasp_version(name) for name in (["yosys", router.tool] if router else ["yosys"])}
 
-    cells, folder = _synthesize(sources, spec, flags)
+    cells, folder = _synthesize(sources, vendor, flags)
     routes: tuple[Route, ...] = ()
     untimed: tuple[str, ...] = ()
     if router:
-        module = json.loads(gzip.decompress((folder / "netlist.json.gz").read_bytes()))
+        module = read_netlist(folder)
         module = register_ports(module, sources.clock, router)
         netlist = json.dumps({"modules": {"top": numbered(module)}}).encode()
-        names = Names(module)
+        names = Names(module, vendor)
         with ThreadPoolExecutor(jobs) as pool:
-            routes = tuple(pool.map(lambda seed: _route(netlist, names, spec, router, seed), seeds))
-        untimed = tuple(names.label(*item) or item[0] for item in module["cells"].items() if is_untimed(item[1]))
+            routes = tuple(pool.map(lambda seed: _route(netlist, names, vendor, router, seed), seeds))
+        untimed = tuple(
+            names.label(name, cell) or name for name, cell in module["cells"].items() if vendor.is_untimed(cell)
+        )
     return SynthReport(
         top=sources.top,
-        family=family,
-        device=spec.device,
-        luts=count(spec.luts, cells),
-        flip_flops=count(spec.flip_flops, cells),
-        block_rams=count(spec.block_rams, cells),
-        dsps=count(spec.dsps, cells),
+        family=vendor.name,
+        device=vendor.device,
+        **vars(vendor.count(cells)),
         cells=cells,
         routes=routes,
         untimed=untimed,
@@ -113,7 +98,7 @@ def measure(
     )
 
 
-def _synthesize(sources: Sources, family: Family, flags: Sequence[str]) -> tuple[dict[str, int], Path]:
+def _synthesize(sources: Sources, family: VendorFamily, flags: Sequence[str]) -> tuple[dict[str, int], Path]:
     """Return the number of cells of each type, and the folder that holds the netlist."""
     read = sources.read or [
         f'read_verilog {"-sv " * name.endswith(".sv")}"./{name}"'
@@ -122,7 +107,8 @@ def _synthesize(sources: Sources, family: Family, flags: Sequence[str]) -> tuple
     ]
     script = [
         *read,
-        " ".join([family.command, "-top", sources.top, *flags]),
+        # The command stops before its `check` step, whose `autoname` would bury the user's names in invented ones.
+        " ".join([family.synth_command, "-run :check -top", sources.top, *flags]),
         "delete t:$scopeinfo",
         "hierarchy -check -purge_lib",
         "blackbox =A:whitebox",
@@ -142,7 +128,12 @@ def _synthesize(sources: Sources, family: Family, flags: Sequence[str]) -> tuple
     return cached("synthesis", [script, dict(sources.files), yowasp_version("yosys")], run)
 
 
-def _route(netlist: bytes, names: Names, family: Family, router: Router, seed: int) -> Route:
+def read_netlist(folder: Path) -> Module:
+    """The top module that synthesis left in a folder of the cache, beside its log."""
+    return json.loads(gzip.decompress((folder / "netlist.json.gz").read_bytes()))
+
+
+def _route(netlist: bytes, names: Names, family: VendorFamily, router: Router, seed: int) -> Route:
     options = [*router.options, "--seed", str(seed), "--timing-allow-fail", "--json", "netlist.json"]
 
     def run(folder: Path) -> list[dict[str, Any]]:
@@ -174,14 +165,14 @@ def _delay(segments: list[dict[str, Any]]) -> float:
     return sum(segment["delay"] for segment in segments)
 
 
-def utilisation(log: str) -> dict[str, tuple[int, int]]:
+def utilisation(log: str, family: VendorFamily) -> dict[str, tuple[int, int]]:
     """What is used and what is available of each resource, from nextpnr's table."""
     rows = re.findall(r"(\w+):\s+(\d+)/\s*(\d+)\s+\d+%", log)
-    return {_RESOURCES.get(kind, kind): (int(used), int(available)) for kind, used, available in rows}
+    return {family.router_resources.get(kind, kind): (int(used), int(available)) for kind, used, available in rows}
 
 
-def _check_fit(log: str, family: Family) -> None:
+def _check_fit(log: str, family: VendorFamily) -> None:
     """Name the resources that ran out, if any did."""
-    short = [f"{used:,} {name} of {there:,}" for name, (used, there) in utilisation(log).items() if used > there]
-    if short:
+    table = utilisation(log, family)
+    if short := [f"{used:,} {name} of {there:,}" for name, (used, there) in table.items() if used > there]:
         raise ConvstreamError(f"the design does not fit the {family.device}: it needs {' and '.join(short)}")

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from convstream_boards.families import MEASURED_ON, VENDOR_FAMILIES, VendorFamily, vendor_family
+from convstream_hdl.cells import GENERIC
 from convstream_hdl.errors import ConvstreamError, check_choice
 
 from ..designs import Design
 from ..emit.manifest import Folder, opened
 from ..files import PathLike
-from .families import FAMILIES
 from .flow import Sources, measure
 from .report import SynthReport
 
@@ -27,17 +28,17 @@ def synth(
     The other options are those of `measure`.
     """
     with opened(folder) as stored:
-        family = family_of(stored, family, "ecp5")
+        family = family_of(stored, family).name
         sources = Sources(stored.top, stored.read("files", "data_files"))
     return measure(sources, family=family, seeds=seeds, route=route, flags=flags, jobs=jobs)
 
 
-def family_of(folder: Folder, family: str | None, for_generic: str) -> str:
-    """The family that was asked for, if the folder suits it, or else the folder's target."""
+def family_of(folder: Folder, asked: str | None, for_generic: VendorFamily = MEASURED_ON) -> VendorFamily:
+    """The family that was asked for, if the folder suits it, or else the one that the folder was generated for."""
     target = folder.manifest["target"]
-    family = check_choice("family", family or (for_generic if target == "generic" else target), FAMILIES)
-    if target not in ("generic", family):
+    family = vendor_family(check_choice("family", asked, VENDOR_FAMILIES) if asked else target, for_generic)
+    if target not in (GENERIC.name, family.name):
         raise ConvstreamError(
-            f"the design was generated for {target}; for {family}, generate it with that target or generic"
+            f"the design was generated for {target}; for {family.name}, generate it with that target or {GENERIC.name}"
         )
     return family

@@ -8,9 +8,9 @@ is timed and the clock is the only port that needs a pin.
 from itertools import count
 from typing import Any
 
+from convstream_boards.families.vendor import Router
 from convstream_hdl.errors import ConvstreamError
 
-from .families import Router
 from .names import Module, wires
 
 

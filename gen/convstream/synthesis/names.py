@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from convstream_boards.families import VendorFamily
+
 from .report import PathStep
 
 Module = dict[str, Any]  # one module of Yosys's JSON format
@@ -35,7 +37,8 @@ def numbered(module: Module) -> Module:
 class Names:
     """Reads nextpnr's report on `numbered(module)`."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, family: VendorFamily) -> None:
+        self._family = family
         self._cells = list(module["cells"].items())
         self._drivers = {bit: (name, cell) for name, cell in self._cells for bit in wires(cell, "output")}
         self._nets: dict[int, str] = {}
@@ -69,12 +72,8 @@ class Names:
         return next((self._nets[bit] for bit in wires(cell, "output") if bit in self._nets), "")
 
     def _register_after(self, name: str, cell: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-        """An iCE40 LUT and the flip-flop that it feeds are packed under the LUT's name."""
-        if cell["type"] == "SB_LUT4":
-            for other_name, other in self._cells:
-                if other["connections"].get("D") == cell["connections"]["O"]:
-                    return other_name, other
-        return name, cell
+        """The flip-flop that the router packed into `cell`, if there is one, or else `cell` itself."""
+        return next((other for other in self._cells if self._family.packed_register(cell, other[1])), (name, cell))
 
 
 def _is_users(name: str) -> bool:

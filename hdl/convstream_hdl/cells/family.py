@@ -1,4 +1,4 @@
-"""The portable FPGA family, which vendor families refine."""
+"""What the blocks ask of an FPGA family, and the portable answers, which vendor families refine."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,7 +29,10 @@ def portable_cells() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Family:
-    """Multipliers and memories written so that any synthesis tool infers them."""
+    """Supplies multipliers and memories. This base class, `generic`, writes them so that any tool infers them.
+
+    A product too wide for one DSP is a sum of partial products. The operands' pieces are called limbs.
+    """
 
     name: ClassVar[str] = "generic"
     operand_bits: ClassVar[tuple[int, int]] = (18, 18)
@@ -38,11 +41,16 @@ class Family:
     """Whether the DSP adds a third operand to its product at no cost."""
     most_rom_in_logic: ClassVar[int | None] = None
     """A ROM of more words is marked for block RAM. None leaves the choice to synthesis."""
+    instantiates_dsps: ClassVar[bool] = False
+    """Whether `products` instantiates vendor cells, which hold the multiplier's registers. If not, synthesis infers."""
+    keeps_products: ClassVar[bool] = True
+    """Whether inferred products are marked `keep`, which any Verilog that may meet `synth_ice40 -dsp` needs."""
     LATENCY: ClassVar[int] = 3
+    """The cycles that one DSP takes: a register each for the operands, the product and the result."""
 
     @property
     def cells(self) -> "Family":
-        """The family that supplies `products` and `memory`."""
+        """The family that supplies `products` and `block_ram`."""
         return GENERIC if _PORTABLE.get() else self
 
     def limbs(self, a_bits: int, b_bits: int) -> int:
@@ -55,6 +63,7 @@ class Family:
         return products * self.limbs(a_bits, b_bits)
 
     def multiply_latency(self, a_bits: int, b_bits: int) -> int:
+        """The cycles that `multiply` takes: those of the DSP, and of the tree that adds the partial products."""
         return self.LATENCY + ceil_log2(self.limbs(a_bits, b_bits))
 
     def multiply(self, pipe: Pipeline, pairs: Sequence[tuple[Timed, Timed]]) -> list[Timed]:
@@ -79,15 +88,19 @@ class Family:
     def multiply_add(self, m: Module, a: Value, b: Value, c: Value | None) -> Value:
         """a x b + c after LATENCY cycles."""
         product = delayed(m, delayed(m, a, 1, "dsp_a") * delayed(m, b, 1, "dsp_b"), 1, "dsp_m")
-        if self.name == "generic":
+        if self.keeps_products:
             # Where two products meet in an adder, `synth_ice40 -dsp` gives one's last register to both DSPs, and
             # that product is silently lost. `keep` makes it leave the last register and the adder outside.
             cast(Signal, product).attrs["keep"] = 1
         return delayed(m, product if c is None else product + delayed(m, c, 2, "dsp_c"), 1, "dsp_p")
 
-    def memory(self, ram: "Ram") -> Module | None:
-        """The family's own cells behind the ports of `ram`, or None for the portable memory."""
-        return None
+    def placed_block_rams(self, width: int, depth: int, *, rom: bool) -> int:
+        """The block RAMs that the family instantiates for a memory. With 0, synthesis infers that memory."""
+        return 0
+
+    def block_ram(self, ram: "Ram") -> Module:
+        """Those block RAMs, behind the ports of `ram`."""
+        raise NotImplementedError
 
     def models(self) -> dict[str, str]:
         """Verilog simulation models of the vendor cells that this family instantiates, by cell name."""

@@ -52,8 +52,8 @@ class Ram(wiring.Component):
         )
 
     def elaborate(self, platform: Any) -> Module:
-        if (cells := self.family.cells.memory(self)) is not None:
-            return cells
+        if self.family.cells.placed_block_rams(self.width, self.depth, rom=self.contents is not None):
+            return self.family.block_ram(self)
         m = Module()
         word = Signal(self.width)
         if hasattr(platform, "get_memory"):

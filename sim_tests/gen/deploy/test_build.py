@@ -48,7 +48,7 @@ def tiny(tmp_path_factory):
 )
 def test_the_demo_layer_becomes_a_bitstream(tmp_path, name):
     board = BOARDS[name]
-    design = edge_layer(240, 320, target=board.target, output=tmp_path)
+    design = edge_layer(240, 320, target=board.family, output=tmp_path)
     built = convstream.build(tmp_path, board=name)
     assert built.path.parent == tmp_path / name and SYNC_WORDS[name] in built.path.read_bytes()[:2000]
     assert built.max_mhz > board.mhz and all(0 < used <= there for used, there in built.used.values())
@@ -94,7 +94,7 @@ def test_too_many_multipliers_are_refused_at_once(tmp_path):
         convstream.build(design, board="icebreaker")
     with pytest.raises(ConvstreamError, match=r"is for the ice40 target.*generate it with target ecp5 or generic"):
         convstream.build(design, board="ulx3s")
-    with pytest.raises(ConvstreamError, match=r"gowin family: generate it with target generic$"):
+    with pytest.raises(ConvstreamError, match=r"gowin family: generate it with target gowin or generic$"):
         convstream.build(design, board="tang-nano-9k")
 
 

@@ -1,0 +1,122 @@
+"""What convstream knows about a vendor's FPGA family. Each family is one subclass, in a module of its own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from math import ceil
+from typing import Any, ClassVar
+
+from convstream_hdl.cells import Family
+
+from ..resources import Resources
+
+NetlistCell = Mapping[str, Any]
+"""One cell of a netlist in Yosys's JSON format, with its `type`, `parameters` and `connections`."""
+
+SHAPES_18K = {512: 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2, 16384: 1}
+"""The width at each depth of an 18-Kbit block RAM, which is the same for every vendor that has one."""
+
+
+@dataclass(frozen=True)
+class RamCell:
+    """A kind of RAM from which synthesis builds memories, as Yosys's memory library describes it."""
+
+    cost: int
+    """Yosys's price for one cell. It builds each memory from the kind that comes cheapest."""
+    shapes: Mapping[int, int]
+    """The width in bits at each depth that the cell offers."""
+    block_rams: int = 0
+    luts: int = 0
+    enable_bits: int = 0
+    """The bits under one write enable, if that is fewer than a word."""
+
+
+@dataclass(frozen=True)
+class Router:
+    """How `synth` places and routes a design alone, with a flip-flop in place of a pin on each of its ports."""
+
+    tool: str
+    options: tuple[str, ...]
+    """These choose the part, and the clock that the router aims for."""
+    flip_flop: str
+    """The cell type of those flip-flops. The other fields give its pins and parameters."""
+    clock_pin: str
+    data_pin: str
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CellLibrary:
+    """The simulation models on which a synthesized netlist runs."""
+
+    path: str
+    """Yosys's models, as a path in its share folder."""
+    flags: tuple[str, ...] = ()
+    """These keep synthesis from inferring cells that have no behaviour in that file."""
+    own_models: bool = False
+    """Whether the family's `models` must replace that file's modules of the same names."""
+
+
+class VendorFamily(Family):
+    """A family of real chips: to the cells of a `Family` it adds the chips' sizes and the tools that serve them."""
+
+    # Planning and estimates
+
+    typical_chip: ClassVar[Resources]
+    """The chip of a usual board. Plans are compared by the shares of it that they take."""
+    assumed_mhz: ClassVar[float]
+    """The clock that turns cycles into frames a second, where neither a board nor `mhz` gives one."""
+    ram_cells: ClassVar[tuple[RamCell, ...]]
+    narrowest_dsp: ClassVar[tuple[int, int] | None] = None
+    """The bits that each operand, and the product, must have for synthesis to infer a DSP."""
+    shift_register_luts: ClassVar[bool] = False
+    """Whether synthesis turns a chain of registers without reset into one LUT."""
+
+    def logic_load(self, used: Resources, capacity: Resources) -> dict[str, float]:
+        """The share of each kind of logic in a chip that a design takes."""
+        return {"LUTs": used.luts / capacity.luts, "flip-flops": used.flip_flops / capacity.flip_flops}
+
+    # Synthesis
+
+    device: ClassVar[str]
+    """The part that `synth` measures on, in words."""
+    synth_command: ClassVar[str]
+    cell_costs: ClassVar[Mapping[str, Mapping[str, float]]]
+    """For each field of `Resources`, how much of it one cell takes, by a pattern of cell types."""
+    router: ClassVar[Router | None] = None
+    router_resources: ClassVar[Mapping[str, str]] = {}
+    """What users call the rows of nextpnr's table of utilisation."""
+    cell_library: ClassVar[CellLibrary | None] = None
+
+    def count(self, cells: Mapping[str, int]) -> Resources:
+        """What so many cells of each type take. A type counts under the first pattern that it matches."""
+
+        def cost(kind: str, costs: Mapping[str, float]) -> float:
+            return next((amount for pattern, amount in costs.items() if fnmatchcase(kind, pattern)), 0)
+
+        resources = self.cell_costs.items()
+        return Resources(**{name: ceil(sum(n * cost(k, costs) for k, n in cells.items())) for name, costs in resources})
+
+    def is_untimed(self, cell: NetlistCell) -> bool:
+        """Whether `cell` hides a delay from the router, whose clock then means nothing."""
+        return False
+
+    def packed_register(self, cell: NetlistCell, other: NetlistCell) -> bool:
+        """Whether `other` is a flip-flop that the router packs into `cell`, and reports under that one's name."""
+        return False
+
+    # Bitstreams
+
+    bitstream_suffix: ClassVar[str | None] = None
+    """None if no open tool makes bitstreams. `build` then writes a project for the vendor's tool."""
+    vendor_tool: ClassVar[str]
+    """That tool's name. The next three are needed only with it."""
+    project_suffixes: ClassVar[tuple[str, ...]]
+    """The files of the project that Amaranth's platform writes. The last is the script that builds it."""
+    project_overrides: ClassVar[Mapping[str, str]]
+    project_command: ClassVar[str]
+    """The command that runs that script, whose name follows."""
+
+    def bitstream_commands(self, route: list[str], pack: list[str]) -> tuple[list[str], list[str]]:
+        """The commands of Amaranth's platform that route and pack, as the pip-installed tools take them."""
+        return route, pack
