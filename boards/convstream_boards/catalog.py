@@ -47,10 +47,11 @@ class Board:
     def load(self, design: Resources) -> dict[str, float]:
         """The share of each usable resource that a design takes with the serial shell. Up to 1, it fits."""
         used, capacity = design + SHELL, self.capacity
-        logic = vendor_family(self.family).logic_load(used, capacity)
+        family = vendor_family(self.family)
+        logic = family.logic_load(used, capacity)
         return {name: share / USABLE_LOGIC for name, share in logic.items()} | {
             "block RAMs": used.block_rams / capacity.block_rams,
-            "DSPs": used.dsps / max(capacity.dsps, 0.5),
+            "DSPs": used.dsps / max(capacity.dsps - family.spare_dsps, 0.5),  # a chip with none is overfull at one
         }
 
     def fits(self, design: Resources) -> bool:
@@ -97,6 +98,13 @@ BOARDS = {
             mhz=27,
             capacity=Resources(luts=8640, flip_flops=6480, block_rams=26, dsps=20),
         ),
+        Board(
+            name="tang-nano-20k",
+            platform="convstream_boards.platforms:TangNano20kPlatform",
+            family="gowin",
+            mhz=27,
+            capacity=Resources(luts=20736, flip_flops=15552, block_rams=46, dsps=48),
+        ),
         _ulx3s("ulx3s", 85, Resources(83640, 83640, 208, 156)),
         _ulx3s("ulx3s-45f", 45, Resources(43848, 43848, 108, 72)),
         _ulx3s("ulx3s-25f", 25, Resources(24288, 24288, 56, 28)),
@@ -105,7 +113,13 @@ BOARDS = {
         _arty("arty-a7-100", 100, Resources(63400, 126800, 270, 240)),
     )
 }
-_ALIASES = {"ulx3s-85f": "ulx3s", "arty-a7-35": "arty-a7", "arty": "arty-a7", "tangnano9k": "tang-nano-9k"}
+_ALIASES = {
+    "ulx3s-85f": "ulx3s",
+    "arty-a7-35": "arty-a7",
+    "arty": "arty-a7",
+    "tangnano9k": "tang-nano-9k",
+    "tangnano20k": "tang-nano-20k",
+}
 
 
 def board_for(board: "str | Board") -> Board:

@@ -3,19 +3,56 @@
 # The class's tables are constants, which VendorFamily declares.
 # ruff: noqa: RUF012
 
+from collections.abc import Sequence
+
+from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
+
+from convstream_hdl.cells.pipeline import fitted
+
 from ..resources import Resources
-from .vendor import SHAPES_18K, RamCell, VendorFamily
+from .vendor import SHAPES_18K, CellLibrary, RamCell, VendorFamily
+
+_MULTIPLIERS = {9: "MULT9X9", 18: "MULT18X18"}
+"""The multiplier cell for each width of operand."""
+_REGISTERS = ("AREG", "BREG", "PIPE_REG", "OUT_REG")
+
+_MODEL = """\
+module {cell} (
+  input CLK, CE, RESET, ASIGN, BSIGN, ASEL, BSEL,
+  input [{bits} - 1:0] A, B, SIA, SIB,
+  output reg [2 * {bits} - 1:0] DOUT
+);
+  parameter AREG = 1'b1, BREG = 1'b1, PIPE_REG = 1'b1, OUT_REG = 1'b1, MULT_RESET_MODE = "SYNC";
+  reg signed [{bits} - 1:0] a = 0, b = 0;
+  reg signed [2 * {bits} - 1:0] product = 0;
+  initial DOUT = 0;
+  always @(posedge CLK) begin
+    a <= A;
+    b <= B;
+    product <= a * b;
+    DOUT <= product;
+  end
+endmodule
+"""
 
 
 class Gowin(VendorFamily):
-    """Synthesis infers the multipliers and memories."""
+    """Instantiates MULT9X9 and MULT18X18 with their input, pipeline and output registers.
+
+    A DSP is counted as one 18 x 18 multiplier, which also serves as two of 9 x 9. Synthesis infers the memories.
+    """
 
     name = "gowin"
+    half_operand_bits = 9
+    instantiates_dsps = True
+    keeps_products = False
 
     typical_chip = Resources(luts=8640, flip_flops=6480, block_rams=26, dsps=20)  # GW1NR-9
     assumed_mhz = 27.0
     ram_cells = (RamCell(4, {16: 4}, luts=6), RamCell(128, SHAPES_18K, block_rams=1, enable_bits=9))
     narrowest_dsp = (4, 8)
+    # Two DSPs form a macro, which is all 9 x 9 or all 18 x 18. A design with both kinds may leave one DSP unusable.
+    spare_dsps = 1
 
     device = "Gowin GW1N"
     synth_command = "synth_gowin -nowidelut -setundef"
@@ -26,8 +63,32 @@ class Gowin(VendorFamily):
         "dsps": {"MULT9X9": 0.5, "MULT18X18": 1, "MULT36X36": 4},
     }
     router_resources = {"LUT4": "LUTs", "DFF": "flip-flops", "BSRAM": "block RAMs"}
+    cell_library = CellLibrary("gowin/cells_sim.v", ("-nobram", "-nodsp"), own_models=True)
 
     bitstream_suffix = "fs"
+
+    def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
+        products = []
+        for a, b in pairs:
+            bits = min(bits for bits in _MULTIPLIERS if bits >= max(len(a), len(b)))
+            product = Signal(2 * bits, name="dsp_p")
+            m.submodules += Instance(
+                _MULTIPLIERS[bits],
+                *(("p", name, Const(1, 1)) for name in _REGISTERS),
+                *(("i", name, Const(1, 1)) for name in ("CE", "ASIGN", "BSIGN")),
+                *(("i", name, Const(0, 1)) for name in ("RESET", "ASEL", "BSEL")),
+                *(("i", name, Const(0, bits)) for name in ("SIA", "SIB")),
+                p_MULT_RESET_MODE="SYNC",
+                i_CLK=ClockSignal(),
+                i_A=fitted(a, bits),
+                i_B=fitted(b, bits),
+                o_DOUT=product,
+            )
+            products.append(product[: len(a) + len(b)].as_signed())
+        return products
+
+    def models(self) -> dict[str, str]:
+        return {cell: _MODEL.format(cell=cell, bits=bits) for bits, cell in _MULTIPLIERS.items()}
 
     def bitstream_commands(self, route: list[str], pack: list[str]) -> tuple[list[str], list[str]]:
         """Amaranth knows only the former router, nextpnr-gowin. Its successor takes two options in another form."""

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 
 from convstream_hdl.cells.pipeline import fitted
-from convstream_hdl.params import ceil_div
 
 from ..resources import Resources
 from .vendor import CellLibrary, NetlistCell, RamCell, Router, VendorFamily
@@ -49,6 +48,7 @@ class Ice40(VendorFamily):
 
     name = "ice40"
     operand_bits = (16, 16)
+    half_operand_bits = 8
     instantiates_dsps = True
     keeps_products = False
 
@@ -72,9 +72,6 @@ class Ice40(VendorFamily):
     cell_library = CellLibrary("ice40/cells_sim.v")
 
     bitstream_suffix = "bin"
-
-    def dsps(self, products: int, a_bits: int, b_bits: int) -> int:
-        return ceil_div(products, 2) if max(a_bits, b_bits) <= 8 else super().dsps(products, a_bits, b_bits)
 
     def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
         bits = 8 if all(max(len(a), len(b)) <= 8 for a, b in pairs) else 16

@@ -69,6 +69,8 @@ class VendorFamily(Family):
     ram_cells: ClassVar[tuple[RamCell, ...]]
     narrowest_dsp: ClassVar[tuple[int, int] | None] = None
     """The bits that each operand, and the product, must have for synthesis to infer a DSP."""
+    spare_dsps: ClassVar[int] = 0
+    """The DSPs that a plan must leave free for the rest to be placed."""
     shift_register_luts: ClassVar[bool] = False
     """Whether synthesis turns a chain of registers without reset into one LUT."""
 

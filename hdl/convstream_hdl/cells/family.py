@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 from amaranth import Module, Signal, Value
 from amaranth.utils import ceil_log2
 
+from ..params import ceil_div
 from .pipeline import Pipeline, Timed, delayed, to_signed
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Family:
     name: ClassVar[str] = "generic"
     operand_bits: ClassVar[tuple[int, int]] = (18, 18)
     """The signed operands that one DSP takes, the wider first."""
+    half_operand_bits: ClassVar[int] = 0
+    """A DSP makes two separate products of signed operands that are this narrow."""
     post_adder: ClassVar[bool] = False
     """Whether the DSP adds a third operand to its product at no cost."""
     most_rom_in_logic: ClassVar[int | None] = None
@@ -60,6 +63,8 @@ class Family:
 
     def dsps(self, products: int, a_bits: int, b_bits: int) -> int:
         """The DSPs that `multiply` spends on so many products."""
+        if max(a_bits, b_bits) <= self.half_operand_bits:
+            return ceil_div(products, 2)
         return products * self.limbs(a_bits, b_bits)
 
     def multiply_latency(self, a_bits: int, b_bits: int) -> int:
