@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -27,11 +28,18 @@ def test_links(page):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_python_blocks(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/tutorial.md"])
+def test_python_blocks(page, tmp_path, monkeypatch, need):
+    """A page's blocks are one session. One with a title is saved under that name, and run as a script."""
+    need("iverilog")
     monkeypatch.chdir(tmp_path)
-    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
-    exec(block, {})
+    session = {}
+    for title, block in re.findall(r'```python(?: title="(.*?)")?\n(.*?)```', (ROOT / page).read_text(), re.S):
+        if title:
+            Path(title).write_text(block)
+            assert "PASS=1" in subprocess.check_output([sys.executable, title], text=True)
+        else:
+            exec(block, session)
     assert list(tmp_path.rglob("manifest.json"))
 
 
