@@ -21,12 +21,17 @@ CORNERS, TUSER = "hdl/test_corners.py", "hdl/test_tuser.py"
 FAULTS = {
     "read address off by one": ("window/ring.py", "r_addr.eq(tap.address)", "r_addr.eq(tap.address + 1)", WINDOW),
     "next frame starts a word late": ("window/address.py", "lead - travelled", "lead - travelled + 1", WINDOW),
-    "padding ignored on columns": ("window/address.py", "~(row_inside & column_inside)", "~row_inside", WINDOW),
+    "padding ignored on columns": ("window/address.py", "~inside.all()", "~inside[:1].all()", WINDOW),
     "ring pads with zero": ("window/ring.py", "Mux(outside[-1], pad,", "Mux(outside[-1], 0,", WINDOW),
     "ring ignores a stall": ("window/ring.py", "flowing.eq(ready)", "flowing.eq(1)", WINDOW),
     "tap read a word too early": ("window/ring.py", "(address - head)[", "(address - head - 1)[", WINDOW),
-    "writer overshoots the ring": ("window/ring.py", "OVERSHOOT = 3", "OVERSHOOT = 0", CORNERS),
-    "ring too shallow for full rate": ("window/ring.py", "ROUND_TRIP = 9", "ROUND_TRIP = 0", f"{CORNERS} -k keeps_up"),
+    "writer overshoots the ring": ("window/ring_plan.py", "OVERSHOOT = 3", "OVERSHOOT = 0", CORNERS),
+    "ring too shallow for full rate": (
+        "window/ring_plan.py",
+        "ROUND_TRIP = 9",
+        "ROUND_TRIP = 0",
+        f"{CORNERS} -k keeps_up",
+    ),
     "wrong bank of three": ("window/ring.py", "- half) % 3", "- half) % 4", "hdl/test_properties.py -k banks"),
     "sliding takes input in a stall": ("window/sliding.py", "eq(flowing & in_image)", "eq(in_image)", WINDOW),
     "sliding shifts in a gap": ("window/sliding.py", "shift.eq(flowing & stepped)", "shift.eq(flowing)", WINDOW),
@@ -75,6 +80,13 @@ FAULTS = {
 IN_CI = ("read address off by one", "ring ignores a stall", "accumulator a bit short")
 
 
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_fault_still_has_its_line(fault):
+    file, right, _, _ = FAULTS[fault]
+    source = (ROOT / "hdl" / "convstream_hdl" / file).read_text()
+    assert source.count(right) == 1, f"{file} has changed: plant this fault anew"
+
+
 @pytest.mark.parametrize(
     "fault", [pytest.param(name, marks=pytest.mark.ci if name in IN_CI else pytest.mark.slow) for name in FAULTS]
 )
@@ -84,7 +96,6 @@ def test_the_suite_catches(need, tmp_path, fault):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, tmp_path / package)
     path = tmp_path / "hdl" / "convstream_hdl" / file
-    assert path.read_text().count(right) == 1, f"{file} has changed: plant this fault anew"
     path.write_text(path.read_text().replace(right, wrong))
 
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(str(tmp_path / package) for package in PACKAGES)}

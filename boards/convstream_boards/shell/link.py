@@ -7,7 +7,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from convstream_hdl.streams import Fifo, Loops
-from convstream_hdl.streams.fifo import stock
+from convstream_hdl.streams.fifo import credit_counter
 
 from . import protocol as p
 from .uart import Receiver, Transmitter
@@ -86,8 +86,8 @@ class _Session(Elaboratable):
         crediting = Signal()
         chunks = p.HOST_WINDOW // p.CHUNK
         freed, spent = _chunk_end(m, "taken", fifo.o), _chunk_end(m, "given", outgoing)
-        owed = stock(m, "owed", start=0, most=p.BOARD_WINDOW // p.CHUNK, put=freed, take=crediting)
-        allowed = stock(m, "allowed", start=chunks, most=chunks, put=self.credit, take=spent)
+        owed = credit_counter(m, "owed", start=0, most=p.BOARD_WINDOW // p.CHUNK, increment=freed, decrement=crediting)
+        allowed = credit_counter(m, "allowed", start=chunks, most=chunks, increment=self.credit, decrement=spent)
 
         asked = Signal()
         counting = Signal()

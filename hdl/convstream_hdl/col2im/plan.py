@@ -38,7 +38,7 @@ class Route:
     @property
     def cost(self) -> int:
         """A rough area, to choose among routes that are fast enough."""
-        return 4 * self.tile * self.engine.sum_type.bits + self.before.cost + self.after.cost
+        return 4 * self.tile * self.engine.sum_type.bits + self.before.area + self.after.area
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -66,7 +66,7 @@ def fastest(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: i
         candidates = [each for each in candidates if -plan.geometry.taps % each.simd <= plan.geometry.taps // 20]
 
     def merit(candidate: LayerPlan) -> tuple[int, bool, int, int]:
-        return candidate.cycles_per_frame, bool(candidate.winograd), candidate.multipliers, candidate.window.route.cost
+        return candidate.cycles_per_frame, bool(candidate.winograd), candidate.multipliers, candidate.window.route.area
 
     best = None
     for candidate in sorted(candidates, key=lambda each: each.mac_cycles):

@@ -20,9 +20,12 @@ class IntType:
     signed: bool
 
     @classmethod
-    def parse(cls, text: "str | IntType", name: str = "type") -> "IntType":
+    def parse(cls, text: "str | IntType | Shape", name: str = "type") -> "IntType":
+        """The type that `"u10"` or Amaranth's `unsigned(10)` stands for. An error calls it `name`."""
         if isinstance(text, IntType):
             return text
+        if isinstance(text, Shape):
+            text = str(cls(text.width, text.signed))
         match = re.fullmatch(r"([us])([0-9]{1,2})", str(text).lower())
         if not match or not 1 <= int(match[2]) <= MAX_BITS:
             raise ConvstreamError(f"{name} must be u or s and 1 to {MAX_BITS} bits, like u8, not {text!r}")

@@ -1,15 +1,17 @@
 """Counters, buffers and width converters for streams."""
 
 from .align import FrameAligner
-from .chain import Skid, Stage, chain
-from .fifo import Fifo, ResultQueue
+from .chain import Skid, Stage, chain, skid_parts
+from .fifo import Fifo, FifoPlan, QueuePlan, ResultQueue
 from .loops import Loops, frame_end
 from .repack import Repacker, RepackPlan
 
 __all__ = [
     "Fifo",
+    "FifoPlan",
     "FrameAligner",
     "Loops",
+    "QueuePlan",
     "RepackPlan",
     "Repacker",
     "ResultQueue",
@@ -17,4 +19,5 @@ __all__ = [
     "Stage",
     "chain",
     "frame_end",
+    "skid_parts",
 ]

@@ -7,11 +7,14 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..cost import Logic, Parts
+
 
 def chain(m: Module, source: Any, blocks: Mapping[str, Any], sink: Any) -> None:
     """Add `blocks` as submodules, and join source -> each block's `i` and `o` -> sink.
 
-    Payloads are joined as bits, so blocks may group the same bits into different lanes.
+    Unlike `wiring.connect`, this joins payloads as plain bits, so that blocks may group them into different lanes,
+    and the ends may be a component's own ports.
     """
     for name, block in blocks.items():
         m.submodules[name] = block
@@ -80,8 +83,14 @@ class Stage(wiring.Component):
         return m
 
 
+def skid_parts(bits: int) -> Parts:
+    """What a Skid of so many bits is made of."""
+    yield Logic.MUX, bits
+    yield Logic.REGISTER, bits
+
+
 class Skid(wiring.Component):
-    """Makes `i.ready` a register, at full rate, by catching the one beat that arrives too late."""
+    """A skid buffer. It makes `i.ready` a register, at full rate, by catching the one beat that arrives too late."""
 
     i: stream.Interface
     o: stream.Interface

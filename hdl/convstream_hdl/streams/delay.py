@@ -3,6 +3,7 @@
 from amaranth import Cat, Module, Signal, Value
 
 from ..cells import Family, Ram
+from ..cost import Cost, Logic, Memory, Parts
 from .loops import Loops
 
 MOST_REGISTERS = 4
@@ -11,7 +12,16 @@ MOST_REGISTERS = 4
 
 def delay_memories(bits: int, count: int, gap: int) -> list[tuple[int, int]]:
     """(width, depth) of the RAM of a `delay_line`, if it has one."""
-    return [(bits * (count - 1), gap - 1)] if count > 1 and gap > MOST_REGISTERS else []
+    return [(memory.width, memory.depth) for memory in Cost.of(delay_parts(bits, count, gap)).memories]
+
+
+def delay_parts(bits: int, count: int, gap: int, purpose: str = "delay lines") -> Parts:
+    """What a `delay_line` of a value of so many bits is made of."""
+    if gap <= MOST_REGISTERS:
+        yield Logic.REGISTER, bits * (count - 1) * gap
+    elif count > 1:
+        yield Memory(purpose, bits * (count - 1), gap - 1)
+        yield Logic.COUNTER, 1.5 * gap.bit_length()  # the read address, and a copy of it for writing
 
 
 def delay_line(m: Module, name: str, newest: Value, count: int, gap: int, shift: Value, family: Family) -> list[Value]:
@@ -47,6 +57,12 @@ def _loop_gaps(gap: int) -> list[int]:
 def loop_memories(bits: int, gap: int) -> list[tuple[int, int]]:
     """(width, depth) of the RAM of a `loop_delay`, if it has one."""
     return delay_memories(bits, 2, max(_loop_gaps(gap)))
+
+
+def loop_parts(bits: int, gap: int) -> Parts:
+    """What a `loop_delay` of a value of so many bits is made of."""
+    for part in _loop_gaps(gap):
+        yield from delay_parts(bits, 2, part)
 
 
 def loop_delay(m: Module, name: str, value: Value, gap: int, shift: Value, family: Family) -> Value:

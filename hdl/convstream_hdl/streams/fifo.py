@@ -1,5 +1,6 @@
 """Queues: a FIFO in RAM, and the credit wrapper that lets a pipeline run without stalling."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value, signed
@@ -8,20 +9,55 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ..cells import GENERIC, Family, Ram, delayed
+from ..cost import Logic, Memory, Parts, Plan
 from ..params import ceil_div
 from .chain import Stage, chain
 
 
-def stock(m: Module, name: str, *, start: int, most: int, put: Value, take: Value) -> Value:
-    """Count items, and return a register that is high while there is one.
+def credit_counter(m: Module, name: str, *, start: int, most: int, increment: Value, decrement: Value) -> Value:
+    """Count credits from `start`, up to `most`, and return a register that is high while there is one.
 
-    `put` counts a cycle late, so that `take` only has to reach the counter's enable.
+    The counter holds one less than the credits, so that its sign is the answer. `increment` counts a cycle late,
+    so that `decrement` only has to reach the counter's enable.
     """
     spare = Signal(signed(ceil_log2(most) + 1), init=start - 1, name=name)
-    added = delayed(m, put, 1, f"{name}_put", reset=True)
-    with m.If(added ^ take):
+    added = delayed(m, increment, 1, f"{name}_returned", reset=True)
+    with m.If(added ^ decrement):
         m.d.sync += spare.eq(spare + Mux(added, 1, -1))
     return ~spare[-1]
+
+
+@dataclass(frozen=True)
+class FifoPlan(Plan):
+    """What a Fifo takes that holds at least `depth` beats of `width` bits."""
+
+    width: int
+    depth: int
+
+    def parts(self) -> Parts:
+        yield Memory("FIFOs", self.width, Fifo.words(self.depth))
+        yield Logic.CONTROL, 1
+        yield Logic.COUNTER, 5 * self.depth.bit_length()  # two addresses, and two counters that go up and down
+
+
+@dataclass(frozen=True)
+class QueuePlan(Plan):
+    """What a ResultQueue takes for results of `width` bits. The other fields are as that class explains them."""
+
+    width: int
+    latency: int
+    interval: int
+    wait: int = 0
+
+    def parts(self) -> Parts:
+        slots = ResultQueue.slots(self.latency, self.interval, self.wait)
+        yield Logic.COUNTER, 2 * slots.bit_length()
+        yield Logic.REGISTER, 2 * self.latency  # the flags that follow each result down the pipeline
+        if slots > ResultQueue.MOST_REGISTERS:
+            yield FifoPlan(self.width, slots)
+        else:
+            yield Logic.CONTROL, slots / 2
+            yield Logic.REGISTER, slots * self.width
 
 
 class Fifo(wiring.Component):
@@ -42,7 +78,11 @@ class Fifo(wiring.Component):
 
     @staticmethod
     def words(depth: int) -> int:
-        """The size of the RAM: a power of two that also covers the counters' round trip."""
+        """The size of the RAM. It is a power of two, so that the addresses wrap by themselves.
+
+        A slot takes two cycles to be counted as stored and two to be counted as free. With fewer than 8 words, that
+        round trip would hold up a stream at full rate.
+        """
         return 1 << ceil_log2(max(depth, 8))
 
     def elaborate(self, platform: Any) -> Module:
@@ -51,8 +91,8 @@ class Fifo(wiring.Component):
         m.submodules.ram = ram = Ram(width=len(payload), depth=self.depth, family=self.family)
         read = Signal()
         fetched = Signal()
-        stored = stock(m, "stored", start=0, most=self.depth, put=ram.w_en, take=read)
-        free = stock(m, "free", start=self.depth, most=self.depth, put=read, take=ram.w_en)
+        stored = credit_counter(m, "stored", start=0, most=self.depth, increment=ram.w_en, decrement=read)
+        free = credit_counter(m, "free", start=self.depth, most=self.depth, increment=read, decrement=ram.w_en)
         m.d.comb += [
             self.i.ready.eq(free),
             ram.w_en.eq(self.i.valid & self.i.ready),
@@ -94,7 +134,12 @@ class ResultQueue(wiring.Component):
 
     @classmethod
     def slots(cls, latency: int, interval: int, wait: int = 0) -> int:
-        """Results held. Up to MOST_REGISTERS they sit in registers, and past that in a RAM."""
+        """The results that the queue holds. Up to MOST_REGISTERS they sit in registers, and past that in a RAM.
+
+        A slot is busy from its reservation until its credit is back: `latency` cycles in the pipeline, at most
+        MOST_REGISTERS (or Fifo.LATENCY, which is the same) in the queue, `wait` at the sink and 2 in the counter.
+        A result starts every `interval` cycles of that time, and one more slot must be free for the next.
+        """
         slots = ceil_div(latency + wait + cls.MOST_REGISTERS + 2, interval) + 1
         # Results that have waited must leave without a gap, and for that they must fill the RAM's own pipeline.
         return slots if slots <= cls.MOST_REGISTERS else Fifo.words(slots + Ram.LATENCY * (wait > 0))
@@ -108,7 +153,7 @@ class ResultQueue(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         taken = self.o.valid & self.o.ready
-        room = stock(m, "credits", start=self.depth, most=self.depth, put=taken, take=self.reserve)
+        room = credit_counter(m, "credits", start=self.depth, most=self.depth, increment=taken, decrement=self.reserve)
         m.d.comb += self.room.eq(room)
         signature = stream.Signature(self.o.payload.shape())
         blocks: dict[str, Any]

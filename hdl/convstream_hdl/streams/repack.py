@@ -9,6 +9,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..cells.pipeline import below
+from ..cost import Logic, Parts, Plan
 from ..params import IntType, ceil_div
 from ..params.framing import lane_stream
 from .chain import Stage, chain
@@ -16,7 +17,7 @@ from .loops import Loops
 
 
 @dataclass(frozen=True)
-class RepackPlan:
+class RepackPlan(Plan):
     """Records of `record` elements go from `in_lanes` to `lanes` a beat. Each record starts a new beat."""
 
     element: IntType
@@ -34,7 +35,7 @@ class RepackPlan:
 
     @property
     def cycles(self) -> int:
-        """For one record."""
+        """The cycles that one record takes."""
         return max(self.in_beats, self.out_beats)
 
     @property
@@ -59,7 +60,7 @@ class RepackPlan:
         return min(interval, max(0, ceil_div(full * self.in_lanes, self.lanes) * steps - full * interval))
 
     @property
-    def cost(self) -> int:
+    def area(self) -> int:
         """Roughly the bits of registers and multiplexers, to compare plans by."""
         if self.in_lanes == self.lanes:
             return 0
@@ -67,6 +68,29 @@ class RepackPlan:
             return 2 * self.piece * self.element.bits
         positions = self.in_lanes // gcd(self.in_lanes, self.lanes)
         return (2 * self.in_lanes + self.lanes * positions.bit_length()) * self.element.bits
+
+    def parts(self) -> Parts:
+        if self.in_lanes == self.lanes:
+            return
+        if self.splits:
+            yield Logic.CONTROL, 1
+            yield Logic.COUNTER, (self.piece // self.lanes).bit_length() + 1
+            yield Logic.REGISTER, self.piece * self.element.bits
+            yield Logic.MUX, max(0, self.piece - self.lanes) * self.element.bits
+            return
+        # Lanes move in units of the two widths' common divisor: so many are taken and given in a beat.
+        unit = gcd(self.in_lanes, self.lanes)
+        taken, given, bits = self.in_lanes // unit, self.lanes // unit, unit * self.element.bits
+        yield Logic.CONTROL, 1 + (taken > 1)
+        yield Logic.COUNTER, 2 * (max(taken, given).bit_length() + 1)
+        yield Logic.REGISTER, (given - 1 + taken + given * (taken > 1)) * bits
+        yield Logic.SHIFTER, sum(given + (1 << stage) - 1 for stage in range((taken - 1).bit_length())) * bits
+        if self.record % self.lanes or self.record % self.in_lanes:
+            tail = self.record - (self.out_beats - 1) * self.lanes
+            tail_moves = self.out_beats > 1 and self.in_beats * self.in_lanes < self.out_beats * self.lanes
+            yield Logic.COUNTER, self.out_beats.bit_length() + 1
+            yield Logic.MUX, tail * (1 + tail_moves) * self.element.bits
+            yield Logic.MASK, (self.lanes - tail) * self.element.bits
 
 
 class Repacker(wiring.Component):

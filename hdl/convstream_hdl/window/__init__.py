@@ -1,7 +1,9 @@
-"""im2col on the fly."""
+"""The window generator, which is im2col on the fly, and the reordering buffer that shares its ring."""
 
-from .address import Walk, ZeroPadAddressUnit
+from .address import ZeroPadAddressUnit
 from .generator import WindowGenerator
 from .plan import WindowPlan
+from .reorder import Reorder, ReorderPlan
+from .walk import Walk
 
-__all__ = ["Walk", "WindowGenerator", "WindowPlan", "ZeroPadAddressUnit"]
+__all__ = ["Reorder", "ReorderPlan", "Walk", "WindowGenerator", "WindowPlan", "ZeroPadAddressUnit"]

@@ -1,87 +1,15 @@
-"""The walk over every tap of every window, and the unit that carries it out."""
+"""The address unit, which carries out a walk over every tap of every window."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from math import prod
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import Out
-from amaranth.utils import ceil_log2
 
-from ..errors import ConvstreamError
-from ..params import Axis, Geometry
+from ..params import Axis
 from ..streams import Loops
-
-
-@dataclass(frozen=True)
-class Walk:
-    """The order in which the words of a frame, stored as (H, W, C), are read.
-
-    A word holds `word` channels. A window is read in blocks of `block` channels, each `repeats` times and
-    in (r, s, c) order. One block of all channels (the default) is `hwc`; blocks of one are Darknet's `chw`.
-    """
-
-    geometry: Geometry
-    word: int = 1
-    block: int | None = None
-    repeats: int = 1
-
-    def __post_init__(self) -> None:
-        channels, block = self.geometry.channels, self.block or self.geometry.channels
-        if self.word < 1 or block < 1 or channels % block or block % self.word:
-            raise ConvstreamError(f"word {self.word} must divide block {block}, and that the {channels} channels")
-
-    @property
-    def pixel_words(self) -> int:
-        return self.geometry.channels // self.word
-
-    @property
-    def row_words(self) -> int:
-        return self.geometry.columns.size * self.pixel_words
-
-    @property
-    def frame_words(self) -> int:
-        return self.geometry.rows.size * self.row_words
-
-    @property
-    def address_bits(self) -> int:
-        return max(1, ceil_log2(self.frame_words))
-
-    @property
-    def lead(self) -> int:
-        """Words from the first window's corner, in the padding, to the frame's first word."""
-        return self.geometry.rows.before * self.row_words + self.geometry.columns.before * self.pixel_words
-
-    @cached_property
-    def loops(self) -> dict[str, tuple[int, int]]:
-        """Each loop's count and its stride in words, outermost first."""
-        rows, columns = self.geometry.rows, self.geometry.columns
-        block_words = (self.block or self.geometry.channels) // self.word
-        return {
-            "out_row": (rows.out, rows.stride * self.row_words),
-            "out_column": (columns.out, columns.stride * self.pixel_words),
-            "block": (self.pixel_words // block_words, block_words),
-            "repeat": (self.repeats, 0),
-            "tap_row": (rows.ksize, rows.dilation * self.row_words),
-            "tap_column": (columns.ksize, columns.dilation * self.pixel_words),
-            "word": (block_words, 1),
-        }
-
-    @property
-    def reads(self) -> int:
-        """In one frame."""
-        return prod(count for count, _ in self.loops.values())
-
-    def increments(self) -> tuple[dict[str, int], int]:
-        """What the address gains when each loop advances, innermost first, and from first tap to last."""
-        increments, travelled = {}, 0
-        for name, (count, stride) in reversed(self.loops.items()):
-            if count > 1:
-                increments[name] = stride - travelled
-                travelled += (count - 1) * stride
-        return increments, travelled
+from .walk import ReadOrder
+from .walk import Walk as Walk
 
 
 class ZeroPadAddressUnit(wiring.Component):
@@ -96,7 +24,7 @@ class ZeroPadAddressUnit(wiring.Component):
 
     o: stream.Interface
 
-    def __init__(self, walk: Walk, *, ring_bits: int | None = None) -> None:
+    def __init__(self, walk: ReadOrder, *, ring_bits: int | None = None) -> None:
         self.walk = walk
         self.address_bits = ring_bits or walk.address_bits
         self._in_ring = bool(ring_bits)
@@ -113,8 +41,7 @@ class ZeroPadAddressUnit(wiring.Component):
 
         address = Signal(self.address_bits)
         increment = Signal(self.address_bits)
-        row_inside = Signal()
-        column_inside = Signal()
+        inside = Signal(len(walk.padded_axes))
         window_first = Signal()
         frame_first = Signal()
         window_last = Signal(init=1)
@@ -124,16 +51,15 @@ class ZeroPadAddressUnit(wiring.Component):
                 self.o.valid.eq(1),
                 address.eq(address + increment),
                 increment.eq(self._increment(loops, frame_last)),
-                row_inside.eq(_inside(loops, walk.geometry.rows, "out_row", "tap_row")),
-                column_inside.eq(_inside(loops, walk.geometry.columns, "out_column", "tap_column")),
-                window_last.eq(loops.advances("out_column")),
+                inside.eq(Cat(_inside(loops, name, axis) for name, axis in walk.padded_axes.items())),
+                window_last.eq(loops.advances(walk.corner_loops[-1]) if walk.corner_loops else loops.last),
                 window_first.eq(window_last),
                 frame_last.eq(loops.last),
                 frame_first.eq(frame_last),
             ]
         m.d.comb += [
             tap.address.eq(address),
-            tap.outside.eq(~(row_inside & column_inside)),
+            tap.outside.eq(~inside.all()),
             tap.frame_first.eq(frame_first),
             tap.window_first.eq(window_first),
             tap.frame_last.eq(frame_last),
@@ -141,7 +67,7 @@ class ZeroPadAddressUnit(wiring.Component):
         return m
 
     def _increment(self, loops: Loops, at_first_tap: Value) -> Value:
-        """From the loops' present tap to the next."""
+        """What the address gains from the loops' present tap to the next."""
         increments, travelled = self.walk.increments()
         if not increments:
             return Const(self._frame_stride, self.address_bits)
@@ -154,11 +80,11 @@ class ZeroPadAddressUnit(wiring.Component):
         return choice
 
 
-def _inside(loops: Loops, axis: Axis, position: str, tap: str) -> Value:
+def _inside(loops: Loops, name: str, axis: Axis) -> Value:
     """Whether the present tap is in the image along one axis."""
     spans = {index: axis.inside(index) for index in range(axis.ksize)}
     return ~Cat(
-        (loops.index(tap) == index) & ~loops.within(position, span)
+        (loops.index(f"tap_{name}") == index) & ~loops.within(f"out_{name}", span)
         for index, span in spans.items()
         if len(span) < axis.out
     ).any()

@@ -12,7 +12,8 @@ from ..streams import Fifo, Skid, chain, frame_end
 from ..streams.chain import Rewire
 from ..streams.repack import repackers
 from .plan import WindowPlan
-from .ring import RingPlan, RingWindow
+from .ring import RingWindow
+from .ring_plan import RingPlan
 from .sliding import SlidingWindow
 
 

@@ -6,13 +6,14 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 from math import gcd, lcm
 
+from ..cost import Parts, Plan
 from ..errors import ConvstreamError, check_int
 from ..params import Axis, Framing, Geometry, IntType, ceil_div, divisors
 from ..params.framing import MAX_LANES
-from ..streams import Fifo, RepackPlan
-from .address import Walk
-from .ring import RingPlan
+from ..streams import Fifo, FifoPlan, RepackPlan, skid_parts
+from .ring_plan import RingPlan
 from .sliding import SlidingPlan
+from .walk import Walk
 
 MAX_TILE = 1 << 15
 """The most elements that the sliding engine gives at once."""
@@ -21,7 +22,7 @@ _EARLY_WINDOWS = 4
 
 
 @dataclass(frozen=True)
-class Route:
+class Route(Plan):
     """One way from input to output: repack -> FIFO -> engine -> wiring -> FIFO -> repack."""
 
     before: RepackPlan
@@ -35,19 +36,22 @@ class Route:
     in_fifo: int = 0
     out_fifo: int = 0
 
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM."""
-        fifos = (self.before.lanes, self.in_fifo), (self.after[0].in_lanes, self.out_fifo)
-        bits = self.engine.element.bits
-        return self.engine.memories + [(lanes * bits, Fifo.words(depth)) for lanes, depth in fifos if depth]
+    def parts(self) -> Parts:
+        yield from (self.before, self.engine, *self.after)
+        for lanes, depth in (self.before.lanes, self.in_fifo), (self.after[0].in_lanes, self.out_fifo):
+            if depth:
+                yield FifoPlan(lanes * self.engine.element.bits, depth)
 
     @property
-    def cost(self) -> int:
-        """A rough area, to choose among routes that are fast enough."""
+    def area(self) -> int:
+        """A rough size in bits of logic, to choose among routes that are fast enough.
+
+        Each bit that leaves the engine has about two registers, as has each bit of a RAM's ports. A stored bit
+        counts as 1 / 128 of one.
+        """
         registers = self.after[0].in_lanes * self.engine.element.bits
         memory = sum(width * (2 + depth // 128) for width, depth in self.memories)
-        return 2 * registers + memory + sum(plan.cost for plan in (self.before, *self.after))
+        return 2 * registers + memory + sum(plan.area for plan in (self.before, *self.after))
 
 
 @lru_cache(maxsize=1024)
@@ -58,13 +62,13 @@ def _rings(
     return tuple(RingPlan(Walk(geometry, word, block, repeats), element, pad_value) for word in words)
 
 
-def _hasty(ring: RingPlan, in_beats: int, bound: int) -> RingPlan:
-    """With no `period`, the source is taken to have a beat ready in every cycle."""
-    return replace(ring, haste=Fraction(max(bound, ring.cycles), max(in_beats, ring.walk.frame_words)))
+def _with_fast_source(ring: RingPlan, in_beats: int, bound: int) -> RingPlan:
+    """Used alone, the generator assumes that its source can send a beat every cycle, so its ring can be smaller."""
+    return replace(ring, source_speedup=Fraction(max(bound, ring.cycles), max(in_beats, ring.walk.frame_words)))
 
 
 @dataclass(frozen=True, kw_only=True)
-class WindowPlan:
+class WindowPlan(Plan):
     """What a WindowGenerator takes and gives, and how fast.
 
     A patch comes in blocks of `block` channels, each in (r, s, c) order: all channels (the default) for
@@ -87,6 +91,7 @@ class WindowPlan:
     period: int = 0
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "element", IntType.parse(self.element, "element"))
         check_int("lanes", self.lanes, 1, MAX_LANES)
         if self.in_lanes is not None:
             check_int("in_lanes", self.in_lanes, 1, MAX_LANES)
@@ -132,11 +137,19 @@ class WindowPlan:
         if not routes:
             raise ConvstreamError(f"{self.lanes} lanes need more than {MAX_TILE} window elements at once")
         pace = max(self.period, min(route.cycles for route in routes))
-        return min((route for route in routes if route.cycles <= pace), key=lambda route: route.cost)
+        return min((route for route in routes if route.cycles <= pace), key=lambda route: route.area)
 
     @property
     def cycles_per_frame(self) -> int:
         return self.route.cycles
+
+    def parts(self) -> Parts:
+        yield self.route
+
+    def skid_parts(self) -> Parts:
+        """What `skid=True` adds to the WindowGenerator."""
+        engine = self.route.engine
+        return skid_parts(engine.width if isinstance(engine, RingPlan) else self.lanes * self.element.bits)
 
     def _repack(self, record: int, in_lanes: int, lanes: int) -> RepackPlan:
         return RepackPlan(self.element, record, in_lanes, lanes)
@@ -148,7 +161,7 @@ class WindowPlan:
         return tuple(
             Route(
                 self._repack(source.record, source.lanes, word),
-                ring if self.period else _hasty(ring, source.beats, bound),
+                ring if self.period else _with_fast_source(ring, source.beats, bound),
                 (self._repack(record, word, self.lanes),),
                 max(bound, ring.cycles),
             )

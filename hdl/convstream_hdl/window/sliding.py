@@ -9,15 +9,16 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..cells import Family
+from ..cost import Logic, Parts, Plan
 from ..params import Axis, IntType, ceil_div
 from ..params.framing import lane_stream
 from ..streams import Loops
 from ..streams.chain import hold
-from ..streams.delay import delay_line, delay_memories
+from ..streams.delay import delay_line, delay_parts
 
 
 @dataclass(frozen=True)
-class SlidingPlan:
+class SlidingPlan(Plan):
     """A raster of cells, each `words` words of `word` elements, is scanned a word a step.
 
     The raster is the image, grown by idle steps only where wide pads make more windows than cells.
@@ -91,10 +92,17 @@ class SlidingPlan:
             (bits * self.rows.ksize, self.columns.ksize, self.columns.dilation * self.words),
         ]
 
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM."""
-        return [memory for delay in self.delays for memory in delay_memories(*delay)]
+    def parts(self) -> Parts:
+        bits = self.word * self.element.bits
+        padded = [sum(len(axis.inside(n)) < axis.out for n in range(axis.ksize)) for axis in (self.rows, self.columns)]
+        never_padded = (self.rows.ksize - padded[0]) * (self.columns.ksize - padded[1])
+        yield Logic.CONTROL, 3
+        yield Logic.COUNTER, 2 * sum(n.bit_length() + 1 for n in (self.height, self.width, self.words) if n > 1)
+        yield Logic.COUNTER, sum(padded)
+        yield Logic.MASK, (self.lanes // self.word - never_padded) * bits
+        yield Logic.REGISTER, bits + self.lanes * self.element.bits
+        for delay in self.delays:
+            yield from delay_parts(*delay, purpose="line buffers")
 
     @property
     def latency(self) -> int:
