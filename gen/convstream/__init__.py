@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .edges import demo as demo
     from .explaining import explain as explain
     from .packing import pack_weights as pack_weights
-    from .sim.running import run as run
+    from .running import run as run
     from .sim.verifying import verify as verify
     from .sweeps import sweep as sweep
     from .synthesis import synth as synth
@@ -42,7 +42,7 @@ _HOMES = {
     "mac": ".designs.mac",
     "pack_weights": ".packing",
     "prove": ".checks.proofs",
-    "run": ".sim.running",
+    "run": ".running",
     "soak": ".checks.soaking",
     "sweep": ".sweeps",
     "synth": ".synthesis",

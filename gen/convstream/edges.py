@@ -9,7 +9,8 @@ from PIL import Image
 
 from .designs.conv import ConvDesign, conv
 from .emit.manifest import Folder
-from .files import PathLike, load_picture, replacing
+from .files import PathLike, replacing
+from .pictures import load_pictures
 from .sim.job import Progress
 from .sim.simulation import choose_simulator, simulate
 from .sim.verifying import compare
@@ -73,7 +74,7 @@ def demo(
     """
     simulator = choose_simulator(simulator)
     path = picture or str(distribution("matplotlib").locate_file("matplotlib/mpl-data/sample_data/grace_hopper.jpg"))
-    stored = load_picture(path, 3)
+    stored = load_pictures(path, 3)[0].pixels
     photo = Image.fromarray((stored >> 8 if stored.dtype.itemsize == 2 else stored).astype(np.uint8))
     photo.thumbnail((480, 480) if simulator in ("verilator", "cxxrtl") else (64, 64))
     frames = np.asarray(photo, np.int64)[None]

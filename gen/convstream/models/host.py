@@ -1,88 +1,119 @@
-"""A user's array or picture as the input of a compiled model."""
+"""Turning a user's numbers into the integers that a compiled model's core takes."""
 
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from convstream_hdl import ConvstreamError
 
-from ..files import PathLike, reading
-from .ends import End, Ends, Quantization
-from .graph import Integers
+from ..pictures import Picture
+from .ends import Quantization
 
 VALUES = ("auto", "real", "quantized")
+"""What an input's numbers can stand for: the model's real values, or the core's own integers."""
+
 _PICTURE_RANGES = ((0, 255), (0, 1), (-1, 1), (-128, 127))
-"""What models make of black and white."""
+"""The real values that models commonly give to black and to white."""
+_RANGE_TOLERANCE = 0.05
+"""A calibrated range misses those by up to this share of its width, as its pictures lacked pure black or white."""
+_SATURATION_LIMITS = ((0.25, 0.1), (4, 0))
+"""Pairs of a distance outside the model's range, in widths of that range, and the share of values allowed so far out.
+
+Calibration clips rare outliers on purpose, so a few values may saturate. Data on another scale has many, or very
+distant ones: -1 to 1 into a range of 0 to 1 breaks the first limit, and a sparse picture of 0 to 255 the second.
+"""
 
 
-def load_tensor(path: PathLike) -> NDArray[Any]:
-    """An ONNX TensorProto, as the model zoo's sample inputs are."""
-    with reading(path, "an ONNX tensor"):
-        from onnx import load_tensor, numpy_helper
+@dataclass(frozen=True, eq=False)
+class Normalization:
+    """Gives a pixel the real value (brightness - mean) / std, where brightness runs from 0 for black to 1 for white.
 
-        return numpy_helper.to_array(load_tensor(Path(path), format="protobuf"))
+    `mean` and `std` hold one number, or one for each channel.
+    """
+
+    mean: NDArray[np.float64]
+    std: NDArray[np.float64]
+
+    @classmethod
+    def given(cls, mean: ArrayLike | None, std: ArrayLike | None) -> "Normalization | None":
+        """Check a user's options. If any number is above 1, all are in 8-bit levels, as TensorFlow's users give."""
+        if mean is None and std is None:
+            return None
+        try:
+            means, stds = (np.ravel(np.asarray(1 if each is None else each, np.float64)) for each in (mean, std))
+        except (TypeError, ValueError):
+            raise ConvstreamError(f"mean and std must be numbers, not {mean!r} and {std!r}") from None
+        if not (means.size and stds.size and np.isfinite([*means, *stds]).all() and (stds > 0).all()):
+            raise ConvstreamError(f"mean must be finite and std above 0, not {mean!r} and {std!r}")
+        white = 255 if max(*means, *stds) > 1 else 1
+        return cls(means / white * (mean is not None), stds / white)
+
+    @classmethod
+    def expected_by(cls, quantization: Quantization) -> "Normalization":
+        """Recognize the usual scale of pixels from the range of a model's input."""
+        low, high = real_range(quantization)
+        for black, white in _PICTURE_RANGES:
+            if max(abs(low - black), abs(high - white)) <= _RANGE_TOLERANCE * (white - black):
+                return cls(np.array([-black / (white - black)]), np.array([1 / (white - black)]))
+        raise ConvstreamError(
+            f"the model takes values from {low:.4g} to {high:.4g}, which does not say how to scale a picture: "
+            "give the mean and std that it was trained with, or a .npy file of floats"
+        )
+
+    def __call__(self, picture: Picture) -> NDArray[np.float32]:
+        channels = picture.pixels.shape[-1]
+        for name, numbers in ("mean", self.mean), ("std", self.std):
+            if len(numbers) not in (1, channels):
+                raise ConvstreamError(f"{name} has {len(numbers)} numbers, but the model takes {channels} channel(s)")
+        return ((picture.pixels / picture.white - self.mean) / self.std).astype(np.float32)
 
 
-def picture_values(pixels: NDArray[Any], quantization: Quantization) -> NDArray[np.float32]:
-    """Pixels as real values, on the usual scale that the model's input range shows it to expect."""
+def real_range(quantization: Quantization) -> tuple[float, float]:
+    """Return the real values of the least and the greatest integer."""
     low, high = quantization.real([quantization.type.min, quantization.type.max])
-    for black, white in _PICTURE_RANGES:
-        if pixels.dtype.kind == "u" and max(abs(low - black), abs(high - white)) <= 0.05 * (white - black):
-            return (black + pixels / np.iinfo(pixels.dtype).max * (white - black)).astype(np.float32)
-    raise ConvstreamError(
-        f"the model takes values from {low:.4g} to {high:.4g}, which does not say how to scale a picture: "
-        "prepare it as the model expects, and give a .npy file of floats"
-    )
+    return float(low), float(high)
 
 
-def quantized(data: Any, ends: Ends, values: str) -> tuple[Integers, bool]:
-    """The core's integers, and whether `data` was real. With `auto`, floats are real and integers are not."""
-    array, quantization = np.asarray(data), ends.input.quantization
-    element = quantization.type
+def finite_numbers(data: Any) -> NDArray[Any]:
+    """Return `data` as an array, unless it holds anything but finite real numbers."""
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise ConvstreamError("the input must be a rectangular array of numbers") from None
     if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
         raise ConvstreamError(f"the input must hold finite numbers, but is of {array.dtype} or holds others")
-    if values == "auto":
-        values = "real" if array.dtype.kind == "f" else "quantized"
-        fits = element.min <= array.min(initial=0) and array.max(initial=0) <= element.max
-        low, high = quantization.real([element.min - 1, element.max + 1])
-        if values == "quantized":
-            doubtful = not fits or (array.dtype.kind == "u" and element.signed)
-        else:
-            doubtful = fits and (array == np.rint(array)).all() and ((array < low) | (array > high)).any()
-        if doubtful:
+    return array
+
+
+def holds_real_values(array: NDArray[Any], quantization: Quantization) -> bool:
+    """Take floats as real values and integers as the core's own, but refuse an input that may mean the other."""
+    element, (low, high) = quantization.type, real_range(quantization)
+    least, greatest = (array.min(), array.max()) if array.size else (0, 0)
+    fits_core = element.min <= least and greatest <= element.max
+    is_real = array.dtype.kind == "f"
+    if not is_real:
+        doubtful = not fits_core or (array.dtype.kind == "u" and element.signed)
+    elif (array == np.rint(array)).all():
+        doubtful = fits_core and (least < low - quantization.scale or greatest > high + quantization.scale)
+    else:  # such as brightness from 0 to 1 for a model that takes 0 to 255, which would leave next to nothing
+        doubtful = max(-least, greatest) <= 1 <= 2 * quantization.scale and element.bits >= 8
+    if doubtful:
+        raise ConvstreamError(
+            f"the input is {array.dtype} from {least:.4g} to {greatest:.4g}, and the core takes {element} for "
+            f"real values from {low:.4g} to {high:.4g}: rescale it, or set values to real or quantized"
+        )
+    return is_real
+
+
+def check_range(reals: NDArray[Any], quantization: Quantization) -> None:
+    """Refuse real values that lie so far outside the model's range that they must be on another scale."""
+    low, high = real_range(quantization)
+    for widths, share in _SATURATION_LIMITS:
+        margin = widths * (high - low)
+        if np.count_nonzero((reals < low - margin) | (reals > high + margin)) > share * reals.size:
             raise ConvstreamError(
-                f"the input is {array.dtype} from {array.min()} to {array.max()}, and the core takes {element} for "
-                f"real values from about {low:.4g} to {high:.4g}: set values to real or quantized"
+                f"the input holds real values from {reals.min():.4g} to {reals.max():.4g}, but the model takes "
+                f"{low:.4g} to {high:.4g}: scale it as the model was trained, or clip it if it is meant to saturate"
             )
-    if values == "real":
-        return quantization.integers(array, ends.ties), True
-    return element.check("the input", array), False
-
-
-def in_model_layout(data: Integers, end: End, frame: tuple[int, ...]) -> tuple[Integers, bool] | None:
-    """If `data` is shaped as the model's input, its frames and whether it was a batch."""
-    for batched in False, True:
-        if data.shape[batched:] == end.shape and data.size:
-            return end.to_stream(data.reshape(-1, *end.shape)).reshape(-1, *frame), batched
-    return None
-
-
-def picture_layout(end: End, frame: tuple[int, ...]) -> tuple[tuple[int, ...], bool | None]:
-    """A picture's (H, W, C). If the model flattens it at once, also whether the model takes its channels first."""
-    if frame[:2] != (1, 1) or len(end.shape) not in (2, 3):
-        return frame, None
-    first = len(end.shape) == 3 and end.shape[0] < end.shape[2]
-    return (*end.shape[1:], end.shape[0]) if first else (*end.shape, 1)[:3], first
-
-
-def model_output(frames: Integers, ends: Ends, real: bool) -> tuple[NDArray[Any], str]:
-    """A batch in the model's shape, and a few words on what it holds."""
-    batch: NDArray[Any] = ends.output.from_stream(frames)
-    remark = "quantized" + ", ahead of the softmax" * bool(ends.softmax)
-    if real:
-        batch, remark = ends.real_output(batch), "after the softmax" if ends.softmax else "real values"
-    if len(batch) == 1 and batch.size == max(batch.shape) > 1:
-        remark += f"; the greatest is at index {batch.argmax()}"
-    return batch, remark

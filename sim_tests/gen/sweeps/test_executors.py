@@ -71,3 +71,18 @@ def test_dask_workers_need_no_files_and_may_die(tmp_path, monkeypatch, need):
 def test_an_address_that_makes_no_sense():
     with pytest.raises(ConvstreamError, match="cannot reach a Dask scheduler at nonsense://"):
         sweep(**TINY, scheduler="nonsense://127.0.0.1:1")
+
+
+@pytest.mark.ci
+def test_a_scheduler_with_no_workers_is_waited_for_aloud(tmp_path):
+    from distributed import LocalCluster
+
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path / "dask")}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **settings) as cluster:
+        address, options = cluster.scheduler_address, [f"--{name}={value}" for name, value in TINY.items()]
+        command = [sys.executable, "-m", "convstream", "sweep", *options, "--scheduler", address]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            said = process.stderr.readline()
+            cluster.scale(1)
+            assert process.wait() == 0
+    assert said.startswith("Waiting for a worker") and f"dask worker {address}" in said
