@@ -16,7 +16,7 @@ import numpy as np
 import page
 
 import convstream
-from convstream.synthesis.store import cached
+from convstream.storage import cached
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "models.md"

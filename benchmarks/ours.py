@@ -7,7 +7,7 @@ from figures import SEEDS, Figures
 from rows import Row
 
 import convstream
-from convstream.synthesis.store import cached
+from convstream.storage import cached
 
 
 def generate(row: Row, folder: Path) -> None:

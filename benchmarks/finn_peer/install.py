@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from convstream.synthesis.store import cached
+from convstream.storage import cached
 from convstream.tools import run_tool
 
 VERSION = "1.6.1"

@@ -6,8 +6,8 @@ from pathlib import Path
 from figures import SEEDS, Figures
 from rows import Row
 
+from convstream.storage import cached
 from convstream.synthesis import SynthReport, measure
-from convstream.synthesis.store import cached
 from convstream.tools import run_tool
 
 from . import designs

@@ -1,4 +1,4 @@
-"""Running other programs, and the cache that keeps their results."""
+"""Running other programs."""
 
 import hashlib
 import os
@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import cast
 
 import platformdirs
-from filelock import FileLock
 
 from convstream_hdl.errors import ConvstreamError
+
+from .storage import cache_lock
 
 
 class ToolError(ConvstreamError):
@@ -24,19 +25,6 @@ class ToolError(ConvstreamError):
     def __init__(self, message: str, output: str = "") -> None:
         super().__init__(message)
         self.output = output
-
-
-def cache_dir(*parts: str) -> Path:
-    """A folder in the user's cache, or under $CONVSTREAM_CACHE, made if it is missing."""
-    root = os.environ.get("CONVSTREAM_CACHE") or platformdirs.user_cache_dir("convstream", appauthor=False)
-    path = Path(root, *parts).expanduser().absolute()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ConvstreamError(
-            f"cannot make the cache folder {path}: {error.strerror}; set CONVSTREAM_CACHE to a writable one"
-        ) from None
-    return path
 
 
 def run_tool(command: Sequence[str], cwd: Path, *, env: Mapping[str, str] | None = None) -> str:
@@ -111,7 +99,7 @@ def _compile_once(name: str, module: str, command: tuple[str, ...]) -> None:
         return
     root = os.environ.get("YOWASP_CACHE_DIR") or platformdirs.user_cache_dir("YoWASP", appauthor=False)
     compiled = Path(root, module, wasm.name, hashlib.sha1(wasm.read_bytes()).hexdigest())
-    with FileLock(cache_dir("locks") / f"{name}.lock"):
+    with cache_lock(name):
         if not compiled.exists():
             print(f"Preparing {name}: its first start on a machine takes a minute or more.", file=sys.stderr)
             subprocess.run([*command, "--help"], stdin=subprocess.DEVNULL, capture_output=True)

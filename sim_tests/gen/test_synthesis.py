@@ -69,6 +69,7 @@ def test_ecp5_report(folder):
     assert re.fullmatch(r"weight\[\d\]", path[0].signal)
     assert re.fullmatch(r"mac\.(total|o)\[\d+\]", path[-1].signal)
     assert path[-1].ns == pytest.approx(1000 / report.mhz, abs=0.01)
+    assert report.limited_by == "the critical path"
     assert path[-1].signal in str(report)
     assert json.loads(json.dumps(report.as_dict()))["mhz"] == report.mhz
     assert {path: path.read_bytes() for path in folder.iterdir()} == before

@@ -12,7 +12,10 @@ from convstream_hdl.cells import Ram
 from ..resources import Resources
 from . import ecp5_ram
 from .pins import bus, pins
-from .vendor import SHAPES_18K, CellLibrary, RamCell, Router, VendorFamily
+from .vendor import GLOBAL_RESET_MODEL, SHAPES_18K, CellLibrary, ClockLimit, NetlistCell, RamCell, Router, VendorFamily
+
+_BLOCK_RAM_MHZ = 211.9
+"""At speed grade 6, a block RAM's clock must be high and low for 2,359 ps each (Project Trellis's timing data)."""
 
 _REGISTERS = ("INPUTA", "INPUTB", "PIPELINE", "OUTPUT")
 
@@ -73,6 +76,8 @@ class Ecp5(VendorFamily):
         "MULT18X18D": "DSPs",
     }
     cell_library = CellLibrary("ecp5/cells_sim.v", ("-nobram", "-nodsp"), own_models=True)
+    bench_instances = "GSR GSR_INST (.GSR(1'b1));\nPUR PUR_INST (.PUR(1'b1));"
+    bench_models = {"GSR": GLOBAL_RESET_MODEL, "PUR": "module PUR (input PUR);\nendmodule\n"}
 
     bitstream_suffix = "bit"
 
@@ -99,6 +104,10 @@ class Ecp5(VendorFamily):
 
     def block_ram(self, ram: Ram) -> Module:
         return ecp5_ram.block_ram(ram)
+
+    def clock_limit(self, cell: NetlistCell) -> ClockLimit | None:
+        is_block_ram = cell["type"] in self.cell_costs["block_rams"]
+        return ClockLimit(_BLOCK_RAM_MHZ, "the block RAMs' shortest clock pulse") if is_block_ram else None
 
     def models(self) -> dict[str, str]:
         return {"MULT18X18D": _MODEL, "DP16KD": ecp5_ram.MODEL}

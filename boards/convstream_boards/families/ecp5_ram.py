@@ -28,8 +28,17 @@ module DP16KD (
 );
   parameter DATA_WIDTH_A = 18, DATA_WIDTH_B = 18;
   parameter {", ".join(f'{name} = "{value}"' for name, value in _SETTINGS.items())};
-  parameter [319:0] {", ".join(f"{name} = 0" for name in _INITS)};
-  localparam [20499:0] INIT = {{20'd0, {", ".join(reversed(_INITS))}}};
+  parameter [655:0] {", ".join(f"{name} = 0" for name in _INITS)};
+  // An INITVAL is the string "0x" and 80 hex digits, or else a number.
+  function [319:0] row(input [655:0] text);
+    integer digit;
+    begin
+      row = text[319:0];
+      for (digit = 0; digit < 80 && text[655:640] == "0x"; digit = digit + 1)
+        row[4 * digit +: 4] = text[8 * digit +: 4] + (text[8 * digit + 6] ? 4'd9 : 4'd0);
+    end
+  endfunction
+  localparam [20499:0] INIT = {{20'd0, {", ".join(f"row({name})" for name in reversed(_INITS))}}};
   localparam W = DATA_WIDTH_A, LOW = W > 18 ? 5 : W > 9 ? 4 : W > 4 ? 3 : W > 2 ? 2 : W - 1;
   wire [13:0] write_address = {{{bus("ADA", 14)}}};
   wire [13:0] read_address = {{{bus("ADB", 14)}}};
@@ -81,6 +90,7 @@ def _tiling(width: int, depth: int) -> tuple[int, int]:
 
 
 def block_ram(ram: Ram) -> Module:
+    """DP16KD cells behind the ports of `ram`."""
     m = Module()
     bits = None
     if ram.contents is not None:
@@ -90,6 +100,7 @@ def block_ram(ram: Ram) -> Module:
 
 
 def _section(m: Module, ram: Ram, depth: int, write: Value, bits: NDArray[np.uint8] | None) -> Value:
+    """The read data of `depth` words: blocks side by side, or two smaller sections and a multiplexer."""
     half = _tiling(ram.width, depth)[1]
     if half:
         select = ceil_log2(half)
@@ -106,6 +117,7 @@ def _section(m: Module, ram: Ram, depth: int, write: Value, bits: NDArray[np.uin
 
 
 def _block(m: Module, ram: Ram, words: int, write: Value, data: Value, bits: NDArray[np.uint8] | None) -> Value:
+    """One DP16KD, shaped `words` deep. Port A writes, port B reads, and addresses sit at the top of their 14 pins."""
     width, address_bits = SHAPES_18K[words], ceil_log2(words)
     byte_enables = Const((1 << width // 9) - 1 if width >= 18 else 0, 14 - address_bits)
     data_out = Signal(36, name="block_data")
@@ -132,8 +144,11 @@ def _block(m: Module, ram: Ram, words: int, write: Value, data: Value, bits: NDA
     return data_out[0 if width == 36 else 18 :][: len(data)]
 
 
-def _init_values(bits: NDArray[np.uint8] | None, words: int) -> dict[str, Const]:
-    """The INITVAL parameters that are not zero, for contents given as (depth, width) bits."""
+def _init_values(bits: NDArray[np.uint8] | None, words: int) -> dict[str, str]:
+    """The INITVAL parameters that are not zero, for contents given as (depth, width) bits.
+
+    Each holds 16 groups of 20 bits: two bytes of nine bits, and two unused. Lattice's model takes only strings.
+    """
     if bits is None:
         return {}
     width = SHAPES_18K[words]
@@ -142,4 +157,4 @@ def _init_values(bits: NDArray[np.uint8] | None, words: int) -> dict[str, Const]
         full = np.pad(full.reshape(-1, 8), [(0, 0), (0, 1)])
     rows = np.packbits(np.pad(full.reshape(-1, 18), [(0, 0), (0, 2)]).reshape(64, 320), axis=1, bitorder="little")
     values = (int.from_bytes(row.tobytes(), "little") for row in rows)
-    return {name: Const(value, 320) for name, value in zip(_INITS, values, strict=True) if value}
+    return {name: f"0x{value:080X}" for name, value in zip(_INITS, values, strict=True) if value}

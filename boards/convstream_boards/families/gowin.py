@@ -10,7 +10,7 @@ from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
 from convstream_hdl.cells.pipeline import fitted
 
 from ..resources import Resources
-from .vendor import SHAPES_18K, CellLibrary, RamCell, VendorFamily
+from .vendor import GLOBAL_RESET_MODEL, SHAPES_18K, CellLibrary, NetlistCell, RamCell, RegisteredDelays, VendorFamily
 
 _MULTIPLIERS = {9: "MULT9X9", 18: "MULT18X18"}
 """The multiplier cell for each width of operand."""
@@ -63,7 +63,11 @@ class Gowin(VendorFamily):
         "dsps": {"MULT9X9": 0.5, "MULT18X18": 1, "MULT36X36": 4},
     }
     router_resources = {"LUT4": "LUTs", "DFF": "flip-flops", "BSRAM": "block RAMs"}
+    # nextpnr times no pin of a DSP. These are generous: a GW2A takes under half of that to an output.
+    registered_delays = dict.fromkeys(_MULTIPLIERS.values(), RegisteredDelays(clock_to_output=1.0, setup=1.0))
     cell_library = CellLibrary("gowin/cells_sim.v", ("-nobram", "-nodsp"), own_models=True)
+    bench_instances = "GSR GSR (.GSRI(1'b1));"
+    bench_models = {"GSR": GLOBAL_RESET_MODEL}
 
     bitstream_suffix = "fs"
 
@@ -89,6 +93,18 @@ class Gowin(VendorFamily):
 
     def models(self) -> dict[str, str]:
         return {cell: _MODEL.format(cell=cell, bits=bits) for bits, cell in _MULTIPLIERS.items()}
+
+    def is_untimed(self, cell: NetlistCell) -> bool:
+        """The multipliers that synthesis infers have none of their registers."""
+        return cell["type"].startswith("MULT") and not all(int(cell["parameters"].get(r, "0"), 2) for r in _REGISTERS)
+
+    def for_router(self, cell: NetlistCell) -> NetlistCell:
+        """nextpnr times no path through a LUT1, LUT2 or LUT3. On the chip each is a LUT4 that ignores some inputs."""
+        if cell["type"] not in ("LUT1", "LUT2", "LUT3"):
+            return cell
+        entries = 1 << int(cell["type"][-1])
+        table = cell["parameters"]["INIT"].zfill(entries)[-entries:]
+        return {**cell, "type": "LUT4", "parameters": {"INIT": table * (16 // entries)}}
 
     def bitstream_commands(self, route: list[str], pack: list[str]) -> tuple[list[str], list[str]]:
         """Amaranth knows only the former router, nextpnr-gowin. Its successor takes two options in another form."""

@@ -10,10 +10,14 @@ from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
 from convstream_hdl.cells.pipeline import fitted
 
 from ..resources import Resources
-from .vendor import CellLibrary, NetlistCell, RamCell, Router, VendorFamily
+from .vendor import CellLibrary, ClockLimit, NetlistCell, RamCell, RegisteredDelays, Router, VendorFamily
 
 LONE_FLIP_FLOPS = 0.72
 """A logic cell holds a LUT and the flip-flop behind it. About this share of flip-flops follow no LUT."""
+
+_WHOLE_PRODUCT_MHZ = 50.0
+"""For a 16 x 16 product without the register between its two steps (data sheet FPGA-DS-02008, table 4.17)."""
+_MIDDLE_REGISTERS = ("TOP_8x8_MULT_REG", "BOT_8x8_MULT_REG", "PIPELINE_16x16_MULT_REG1")
 
 _IDLE_INPUTS = (
     *("AHOLD", "BHOLD", "CHOLD", "DHOLD", "IRSTTOP", "IRSTBOT", "ORSTTOP", "ORSTBOT", "OLOADTOP", "OLOADBOT"),
@@ -69,6 +73,8 @@ class Ice40(VendorFamily):
     }
     router = Router("nextpnr-ice40", ("--up5k", "--package", "sg48", "--freq", "48"), "SB_DFF", "C", "D")
     router_resources = {"ICESTORM_LC": "logic cells", "ICESTORM_RAM": "block RAMs", "ICESTORM_DSP": "DSPs"}
+    # nextpnr takes 0.1 ns for both. IceStorm's timing data has up to 3.9 ns from the clock to an output.
+    registered_delays = {"ICESTORM_DSP": RegisteredDelays(clock_to_output=3.9, setup=0.1)}
     cell_library = CellLibrary("ice40/cells_sim.v")
 
     bitstream_suffix = "bin"
@@ -107,6 +113,12 @@ class Ice40(VendorFamily):
 
     def packed_register(self, cell: NetlistCell, other: NetlistCell) -> bool:
         return cell["type"] == "SB_LUT4" and other["connections"].get("D") == cell["connections"]["O"]
+
+    def clock_limit(self, cell: NetlistCell) -> ClockLimit | None:
+        whole = cell["type"] == "SB_MAC16" and not _setting(cell, "MODE_8x8")
+        if not whole or all(_setting(cell, register) for register in _MIDDLE_REGISTERS):
+            return None
+        return ClockLimit(_WHOLE_PRODUCT_MHZ, "the DSPs' 16 x 16 multipliers")
 
     def is_untimed(self, cell: NetlistCell) -> bool:
         """nextpnr times every pin of SB_MAC16 as a register's, whether or not there is a register behind it."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from math import ceil
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from convstream_hdl.cells import Family
 
@@ -57,6 +57,24 @@ class CellLibrary:
     """Whether the family's `models` must replace that file's modules of the same names."""
 
 
+class ClockLimit(NamedTuple):
+    """The highest clock that something allows, and what that is, in words."""
+
+    mhz: float
+    cause: str
+
+
+class RegisteredDelays(NamedTuple):
+    """The delays, in ns, at the pins of a cell that has a register behind each of them."""
+
+    clock_to_output: float
+    setup: float
+
+
+GLOBAL_RESET_MODEL = "module GSR (input GSR, GSRI);\nendmodule\n"
+"""Stands in for the cell of that name. Lattice and Gowin both have one, and name its pin differently."""
+
+
 class VendorFamily(Family):
     """A family of real chips: to the cells of a `Family` it adds the chips' sizes and the tools that serve them."""
 
@@ -88,7 +106,13 @@ class VendorFamily(Family):
     router: ClassVar[Router | None] = None
     router_resources: ClassVar[Mapping[str, str]] = {}
     """What users call the rows of nextpnr's table of utilisation."""
+    registered_delays: ClassVar[Mapping[str, RegisteredDelays]] = {}
+    """The real delays of those of the router's cell types for which its own are missing or too short."""
     cell_library: ClassVar[CellLibrary | None] = None
+    bench_instances: ClassVar[str] = ""
+    """Verilog for the top of a bench: instances that the maker's own cell models look for there, by name."""
+    bench_models: ClassVar[Mapping[str, str]] = {}
+    """Models that stand in for the cells of those instances, by cell name."""
 
     def count(self, cells: Mapping[str, int]) -> Resources:
         """What so many cells of each type take. A type counts under the first pattern that it matches."""
@@ -98,6 +122,14 @@ class VendorFamily(Family):
 
         resources = self.cell_costs.items()
         return Resources(**{name: ceil(sum(n * cost(k, costs) for k, n in cells.items())) for name, costs in resources})
+
+    def clock_limit(self, cell: NetlistCell) -> ClockLimit | None:
+        """The maker's limit on the clock of `cell`, if the router does not check it."""
+        return None
+
+    def for_router(self, cell: NetlistCell) -> NetlistCell:
+        """`cell`, or an equivalent that the router handles better."""
+        return cell
 
     def is_untimed(self, cell: NetlistCell) -> bool:
         """Whether `cell` hides a delay from the router, whose clock then means nothing."""

@@ -11,6 +11,8 @@ The checksums are CRC-32s, as zlib's, of every byte on the line since RESET: tow
 answer's own 8 bytes do not count. Each starts from half of the design's identity, so only that design gives them.
 """
 
+from convstream_hdl.params import Framing
+
 VERSION = 1
 BAUD = 1_000_000
 
@@ -23,6 +25,15 @@ BOARD_WINDOW = 512
 HOST_WINDOW = 1024
 """The same for the board. Even if every byte is escaped, they fit an operating system's buffer."""
 IDENTITY_BYTES = 8
+
+
+def link_frame_rate(source: Framing, result: Framing, baud: int = BAUD) -> float:
+    """The most frames a second that the line carries, for a design with these input and output streams.
+
+    A byte takes ten bits. One in 256 is escaped, and each CHUNK going one way brings a credit of two bytes the other.
+    """
+    sizes = [framing.beats * framing.port_bits // 8 for framing in (source, result)]
+    return baud / 10 / (max(sizes) * (1 + 1 / 256) + min(sizes) * 2 / CHUNK)
 
 
 def seeds(identity: bytes) -> tuple[int, int]:

@@ -62,6 +62,10 @@ class BoardTop(Elaboratable):
         uart = platform.request("uart", 0, dir="-")
         m.submodules.rx = rx = io.Buffer(io.Direction.Input, uart.rx)
         m.submodules.tx = tx = io.Buffer(io.Direction.Output, uart.tx)
+        if ("esp32", 0) in platform.resources:
+            # On the ULX3S, an ESP32 whose GPIO0 is not driven high can take over JTAG after a few seconds.
+            m.submodules.gpio0 = gpio0 = io.Buffer(io.Direction.Output, platform.request("esp32", 0, dir="-").gpio0)
+            m.d.comb += gpio0.o.eq(1)
         m.submodules.shell = Instance(
             self.shell, i_clk=ClockSignal(), i_rst=ResetSignal(allow_reset_less=True), i_rx=rx.i, o_tx=tx.o
         )

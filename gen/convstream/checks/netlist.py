@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from convstream_boards.families import NETLIST_CHECKED_ON, VendorFamily
 from convstream_boards.families.vendor import CellLibrary
 from convstream_hdl import ConvstreamError
 
 from ..emit.manifest import MANIFEST, Folder
+from ..storage import scratch_folder
 from ..synthesis import Sources, measure
 from ..synthesis.flow import read_netlist
 from ..synthesis.folder import family_of
@@ -31,8 +31,7 @@ def synthesized(folder: Folder, asked: str | None) -> Iterator[tuple[Folder, str
         sources = {name: text.replace(b'(* rom_style = "block" *) ', b"") for name, text in sources.items()}
     report = measure(Sources(folder.top, sources), family=family.name, route=False, flags=library.flags)
     module = read_netlist(report.log.parent)
-    with TemporaryDirectory() as name:
-        scratch = Path(name)
+    with scratch_folder() as scratch:
         (scratch / "netlist.json").write_text(json.dumps({"modules": {folder.top: numbered(module)}}))
         # A bitstream has zeros wherever the netlist says that any value will do.
         script = "read_json netlist.json; setundef -zero -params; write_verilog -noattr netlist.v"

@@ -10,9 +10,9 @@ from convstream_boards.families import vendor_family
 from convstream_boards.shell import BoardTop
 from convstream_hdl import ConvstreamError
 
+from ..storage import cached
 from ..synthesis import Sources, SynthReport, measure
 from ..synthesis.flow import read_netlist, utilisation
-from ..synthesis.store import cached
 from ..tools import ToolError, yowasp, yowasp_version
 
 _SMALLER = "lower simd, pe or multipliers, or generate it with this board as its budget"

@@ -5,10 +5,11 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from convstream_hdl import ConvstreamError
 
-from ..tools import cache_dir
+from ..storage import cache_lock
 from .evaluation import Job, Row
 
 
@@ -33,9 +34,21 @@ class Store:
             self._database.executemany("INSERT OR REPLACE INTO points VALUES (?, ?)", kept)
 
 
+def _is_damaged(path: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            return database.execute("PRAGMA quick_check").fetchone() != ("ok",)
+    except sqlite3.DatabaseError as error:
+        return not isinstance(error, sqlite3.OperationalError)  # that one means locked or read-only
+
+
 @contextmanager
 def stored(job: Job) -> Iterator[Store]:
-    path = cache_dir("sweeps") / "points.sqlite"
+    with cache_lock("sweeps") as cache:
+        path = cache / "sweeps" / "points.sqlite"
+        path.parent.mkdir(exist_ok=True)
+        if _is_damaged(path):
+            path.unlink()
     try:
         with closing(sqlite3.connect(path, timeout=60)) as database:
             database.execute("PRAGMA journal_mode = WAL")

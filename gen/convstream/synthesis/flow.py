@@ -14,11 +14,12 @@ from convstream_boards.families import VENDOR_FAMILIES
 from convstream_boards.families.vendor import Router, VendorFamily
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
+from ..storage import cached
 from ..tools import ToolError, yowasp, yowasp_version
 from .harness import register_ports
 from .names import Module, Names, numbered
 from .report import Route, SynthReport
-from .store import cached
+from .timing import least_limit, sdf_options
 
 MAX_SEED = 2**31 - 1
 MAX_JOBS = 256
@@ -81,7 +82,7 @@ def measure(
         netlist = json.dumps({"modules": {"top": numbered(module)}}).encode()
         names = Names(module, vendor)
         with ThreadPoolExecutor(jobs) as pool:
-            routes = tuple(pool.map(lambda seed: _route(netlist, names, vendor, router, seed), seeds))
+            routes = tuple(pool.map(lambda seed: _route(netlist, module, names, vendor, router, seed), seeds))
         untimed = tuple(
             names.label(name, cell) or name for name, cell in module["cells"].items() if vendor.is_untimed(cell)
         )
@@ -133,8 +134,10 @@ def read_netlist(folder: Path) -> Module:
     return json.loads(gzip.decompress((folder / "netlist.json.gz").read_bytes()))
 
 
-def _route(netlist: bytes, names: Names, family: VendorFamily, router: Router, seed: int) -> Route:
-    options = [*router.options, "--seed", str(seed), "--timing-allow-fail", "--json", "netlist.json"]
+def _route(netlist: bytes, module: Module, names: Names, family: VendorFamily, router: Router, seed: int) -> Route:
+    """Place and route `netlist`, which is `module` with numbers for names."""
+    options = [*router.options, *sdf_options(family), "--seed", str(seed)]
+    options += ["--timing-allow-fail", "--json", "netlist.json"]
 
     def run(folder: Path) -> list[dict[str, Any]]:
         (folder / "netlist.json").write_bytes(netlist)
@@ -152,9 +155,13 @@ def _route(netlist: bytes, names: Names, family: VendorFamily, router: Router, s
         return max(clocked, key=_delay)
 
     segments, folder = cached("routes", [netlist, options, yowasp_version(router.tool)], run)
+    router_mhz = round(1000 / _delay(segments), 2)
+    limit = least_limit(router_mhz, family, module, folder)
     return Route(
         seed=seed,
-        mhz=round(1000 / _delay(segments), 2),
+        mhz=limit.mhz,
+        limited_by=limit.cause,
+        router_mhz=router_mhz,
         path=names.path(segments),
         routing_ns=round(_delay([segment for segment in segments if segment["type"] == "routing"]), 2),
         log=folder / "nextpnr.log",

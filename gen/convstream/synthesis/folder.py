@@ -8,6 +8,7 @@ from convstream_hdl.errors import ConvstreamError, check_choice
 
 from ..designs import Design
 from ..emit.manifest import Folder, opened
+from ..emit.memories import check_rom_files
 from ..files import PathLike
 from .flow import Sources, measure
 from .report import SynthReport
@@ -30,6 +31,7 @@ def synth(
     with opened(folder) as stored:
         family = family_of(stored, family).name
         sources = Sources(stored.top, stored.read("files", "data_files"))
+        check_rom_files(b"".join(stored.read("files").values()), sources.files)
     return measure(sources, family=family, seeds=seeds, route=route, flags=flags, jobs=jobs)
 
 

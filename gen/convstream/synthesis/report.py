@@ -1,6 +1,5 @@
 """What synthesis and routing found."""
 
-import statistics
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from pathlib import Path
@@ -21,10 +20,15 @@ class PathStep:
 
 @dataclass(frozen=True)
 class Route:
-    """One run of place and route. `path` is its critical path, from register to register."""
+    """One run of place and route. `path` is the router's critical path, from register to register."""
 
     seed: int
     mhz: float
+    """The highest clock that both the route and the chip's own limits allow."""
+    limited_by: str
+    """What sets `mhz`, in words."""
+    router_mhz: float
+    """The clock of `path` alone, which is what nextpnr reports."""
     path: tuple[PathStep, ...]
     routing_ns: float
     log: Path
@@ -55,12 +59,16 @@ class SynthReport:
         """Of an even number of routes, the slower of the middle two."""
         if not self.routes:
             return None
-        mhz = statistics.median_low(route.mhz for route in self.routes)
-        return next(route for route in self.routes if route.mhz == mhz)
+        return sorted(self.routes, key=lambda route: (route.mhz, route.router_mhz))[(len(self.routes) - 1) // 2]
 
     @property
     def mhz(self) -> float | None:
         return self.median_route.mhz if self.median_route and not self.untimed else None
+
+    @property
+    def limited_by(self) -> str | None:
+        """What sets `mhz`: the critical path, or a limit of the chip that the router does not check."""
+        return self.median_route.limited_by if self.median_route and not self.untimed else None
 
     @property
     def critical_path(self) -> tuple[PathStep, ...]:
@@ -83,11 +91,11 @@ class SynthReport:
                 f"such as {self.untimed[0]}. The other paths allow {route.mhz:.1f} MHz"
             )
         else:
-            clock = f"{route.mhz:.1f} MHz"
+            clock = f"{route.mhz:.1f} MHz, set by {route.limited_by}"
         seeds = ", ".join(f"seed {each.seed}: {each.mhz:.1f}" for each in self.routes)
         lines += [
             f"  Clock       {clock}" + (f" (median of {seeds})" if len(self.routes) > 1 else ""),
-            f"Critical path: {1000 / route.mhz:.2f} ns, {route.routing_ns:.2f} ns of it in wires",
+            f"Critical path: {1000 / route.router_mhz:.2f} ns, {route.routing_ns:.2f} ns of it in wires",
         ]
         for (cell, signal), group in groupby(route.path, lambda step: (step.cell, step.signal)):
             steps = list(group)
@@ -98,4 +106,5 @@ class SynthReport:
     def as_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
         plain = asdict(self, dict_factory=lambda items: {k: str(v) if isinstance(v, Path) else v for k, v in items})
-        return plain | {"mhz": self.mhz, "critical_path": [asdict(step) for step in self.critical_path]}
+        path = [asdict(step) for step in self.critical_path]
+        return plain | {"mhz": self.mhz, "limited_by": self.limited_by, "critical_path": path}

@@ -7,6 +7,7 @@ import convstream
 LAYER = {"channels": 2, "height": 2, "width": 20, "ksize": 2, "filters": 2, "simd": 2, "pe": 1}
 # Generic products that meet in an adder are what `synth_ice40 -dsp` gets wrong, unless it is kept from that.
 CASES = [("ice40", "ice40"), ("xilinx", "xilinx"), ("generic", "ice40"), ("generic", "xilinx"), ("ecp5", "ecp5")]
+CASES += [("gowin", "gowin")]
 
 
 @pytest.mark.parametrize(

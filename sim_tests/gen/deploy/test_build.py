@@ -125,8 +125,6 @@ def test_the_arty_gets_a_whole_vivado_project(tiny, tmp_path, need):
     for line in 'LOC A9 [get_ports "uart_0__rx', 'LOC D10 [get_ports "uart_0__tx', "LOC E3", "-period 10.0":
         assert line in constraints
     sources = re.findall(r'add_files "?([\w.]+)', script)
-    roms = re.findall(r'readmemh\("(.+)"', (tmp_path / "conv.v").read_text())
-    assert roms and all((tmp_path / rom).exists() for rom in roms)
     found = subprocess.run(["iverilog", "-tnull", *sources], cwd=tmp_path, capture_output=True, text=True)
     unknown = set(re.findall(r"Unknown module type: (\w+)", found.stderr))
     assert len(sources) == 3 and unknown and unknown <= {"IBUF", "OBUFT", "BUFGCTRL", "STARTUPE2", "FDPE"}

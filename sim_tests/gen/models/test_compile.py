@@ -1,6 +1,7 @@
 """`compile`, and the commands that work on its folder."""
 
 import json
+import re
 import runpy
 import shlex
 from pathlib import Path
@@ -154,9 +155,10 @@ def test_verify_names_the_first_layer_that_differs(tmp_path, simulator, need):
     core = convstream.compile(
         t.save(tmp_path / "m.tflite"), multipliers=3, tuser=simulator == "verilator", output=tmp_path / "core"
     ).folder
-    tables = [path for path in core.glob("*rom*.hex") if len(path.read_text().split()) == 16]
-    table = max(tables, key=lambda path: path.stat().st_size)  # the 2 x 2 layer's weights
-    table.write_text("\n".join(reversed(table.read_text().split())) + "\n")
+    source = core / json.loads((core / "manifest.json").read_bytes())["files"][0]
+    tables = re.findall(r"    words\[0\] = .*\n(?:    words.*\n){15}(?=  end)", text := source.read_text())
+    table = max(tables, key=len)  # the 2 x 2 layer's weights
+    source.write_text(text.replace(table, re.sub(r"\[(\d+)\]", r"[15 - \1]", table)))
     with pytest.raises(HardwareError, match=r"mismatch.*first that differs is layer 2 \(conv 2x2, 't6'\), in frame 0"):
         convstream.verify(core, simulator=simulator)
 

@@ -114,7 +114,7 @@ class CheckedMemories(MemoryPlatform):
     def get_memory(self, ram: Ram, word: Signal) -> Instance:
         instance: Any = super().get_memory(ram, word)
         sizes = {"width": ram.width, "depth": ram.depth, "address": len(ram.r_addr)}
-        self.modules[-1] = (_RAM if ram.contents is None else _ROM).format(name=instance.type, **sizes)
+        self.modules[instance.type] = (_RAM if ram.contents is None else _ROM).format(name=instance.type, **sizes)
         self.deepest = max(self.deepest, ram.depth)
         return instance
 

@@ -104,7 +104,7 @@ def prove(
     memories = CheckedMemories(design.name)
     with portable_cells():
         verilog = write_verilog(AxisTop(design), design.name, memories)
-    text = "\n".join([harness(design, wait, memories.deepest), *memories.modules])
+    text = "\n".join([harness(design, wait, memories.deepest), *memories.modules.values()])
     names = list(dict.fromkeys(re.findall(rf"(\w+): {'cover' if cover else 'assert'} ", text)))
     for name in {check_choice("a property to skip", name, names) for name in skip}:
         text = re.sub(rf"{name}: .*", ";", text)

@@ -1,22 +1,21 @@
 """Verilator and CXXRTL behind one C++ driver, with their builds cached."""
 
-import hashlib
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-from filelock import FileLock
 
 from convstream_hdl.errors import ConvstreamError
 
 from ...emit.manifest import Folder
-from ...tools import cache_dir, run_tool, yowasp, yowasp_version
+from ...emit.memories import check_rom_files, spoil_collisions
+from ...storage import cached, scratch_folder
+from ...tools import run_tool, yowasp, yowasp_version
 from ..job import Job, Trace
 
 _HERE = Path(__file__).parent
@@ -30,26 +29,23 @@ def compiler() -> str | None:
 
 def write_sources(folder: Folder, scratch: Path) -> list[str]:
     """Copy what a simulator reads to `scratch`, under names that need no quoting. Returns the Verilog files."""
-    for name, content in folder.read("data_files").items():
-        (scratch / name).write_bytes(content)
-    sources = {f"source{n}.v": text for n, text in enumerate(folder.read("files", "sim_files").values())}
-    for name, content in sources.items():
+    roms, verilog = folder.read("data_files"), folder.read("files", "sim_files").values()
+    check_rom_files(b"".join(verilog), roms)
+    sources = {f"source{n}.v": spoil_collisions(text) for n, text in enumerate(verilog)}
+    for name, content in (roms | sources).items():
         (scratch / name).write_bytes(content)
     return list(sources)
 
 
-def _cached(parts: Iterable[bytes | str], build: Callable[[Path], None]) -> Path:
-    """The file `built` that `build` makes in a scratch folder, kept under a hash of all that goes into it."""
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
-    path = cache_dir("simulators") / digest.hexdigest()[:32]
-    with FileLock(cache_dir("locks") / f"{path.name}.lock"):
-        if not path.exists():
-            with TemporaryDirectory(dir=path.parent) as scratch:
-                build(Path(scratch))
-                os.replace(Path(scratch, "built"), path)
-    return path
+def _cached(key: list[bytes | str], build: Callable[[Path], None]) -> Path:
+    """The file `built` that `build` makes in a scratch folder, kept in the cache under all that goes into it."""
+
+    def make(entry: Path) -> None:
+        with scratch_folder() as scratch:
+            build(scratch)
+            shutil.move(scratch / "built", entry)
+
+    return cached("simulators", key, make)[1] / "built"
 
 
 def _compile(arguments: list[str], scratch: Path) -> None:
@@ -57,6 +53,7 @@ def _compile(arguments: list[str], scratch: Path) -> None:
 
 
 def _port_list(folder: Folder) -> str:
+    """The macros through which driver.cpp and model.h know the design's ports."""
     streams = " ".join(f"X({n}, {port}, {f.port_bits})" for n, (port, f) in enumerate(folder.input_ports.items()))
     ports = [f"{prefix}_t{name}" for prefix in (*folder.input_ports, "m_axis") for name in ("data", "valid", "ready")]
     ports += ["rst", "m_axis_tlast", "s_axis_tuser", "m_axis_tuser", "short_frame", "long_frame"]
@@ -73,6 +70,7 @@ def _verilator() -> tuple[str, Path]:
 
 
 def _verilate(folder: Folder, sources: list[str], scratch: Path, trace: bool) -> list[str]:
+    """Write design.cpp with Verilator, and return what the compiler needs to build it."""
     version, include = _verilator()
     flags = [f"-I{include}", f"-I{include / 'vltstd'}", "-O1", "-pthread", "-DVL_TIME_CONTEXT"]
     options = [
@@ -101,6 +99,7 @@ def _verilate(folder: Folder, sources: list[str], scratch: Path, trace: bool) ->
 
 
 def _cxxrtl(folder: Folder, sources: list[str], scratch: Path, trace: bool) -> list[str]:
+    """Write design.cpp with Yosys, and return what the compiler needs to build it."""
     tidy = "" if trace else "opt -fast -purge -nodffe -nosdff; wreduce; opt_clean -purge; rename -hide;"
     script = (
         f"read_verilog -defer {' '.join(sources)}; hierarchy -top {folder.top}; proc; flatten; rename -top top; "
@@ -132,16 +131,14 @@ def build(folder: Folder, simulator: str, trace: bool) -> Path:
             (scratch / name).write_text(text)
         _compile([f"-DVM_TRACE={trace:d}", "-include", "design.cpp", "driver.cpp", *flags], scratch)
 
-    # Verilator reads the hex files as it starts, so other weights can share its build.
-    files = folder.read("files", "sim_files", *() if verilated else ["data_files"])
+    files = folder.read("files", "sim_files", "data_files")
     version = _verilator()[0] if verilated else yowasp_version("yosys")
     return _cached([version, str(trace), folder.top, *own.values(), *files.values()], make)
 
 
 def drive(simulator: str, folder: Folder, job: Job) -> Trace:
     program = build(folder, simulator, job.waveform is not None)
-    with TemporaryDirectory() as name:
-        scratch = Path(name)
+    with scratch_folder() as scratch:
         write_sources(folder, scratch)
         job.pattern.tofile(scratch / "pattern.bin")
         for index, beats in enumerate(job.inputs):
