@@ -68,7 +68,7 @@ def test_a_window_generator_connects_to_a_mac_array():
     assert (
         np.reshape([list(beat) for beat in beats], (4, 5, 4)).tolist() == reference.conv2d(x, weights, pad=1).tolist()
     )
-    assert cycles[-1] - cycles[-11] == 10 * plan.beats
+    assert cycles[-1] - cycles[-11] == 10 * plan.beats_per_pass
 
 
 def test_the_address_unit_flags_the_padding():

@@ -98,8 +98,8 @@ def test_a_full_fifo_keeps_its_oldest_beat():
 def test_winograd_stores_no_bit_that_a_shift_drops(quick, rule, dropped):
     weights = np.random.default_rng(0).integers(-128, 128, (2, 1, 3, 3))
     design = convstream.conv(channels=1, height=5, width=6, ksize=3, weights=weights, algorithm="winograd", **rule)
-    width, _ = design.plan.winograd.memories(design.plan.sums, design.plan.ignored_bits)[-1]
-    assert (design.plan.sums.bits, width) == (19, design.plan.winograd.lanes * (19 - dropped))
+    [(width, _)] = design.plan.algorithm_plan.to_raster.memories
+    assert (design.plan.sums.bits, width) == (19, design.plan.algorithm_plan.out_lanes * (19 - dropped))
     assert convstream.verify(design, frames=4, simulator=quick).cycles_per_frame == design.cycles_per_frame
 
 

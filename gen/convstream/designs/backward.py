@@ -9,7 +9,7 @@ from convstream_hdl import Framing, IntType, LayerPlan
 from convstream_hdl.col2im import BackwardLayer, BackwardPlan
 from convstream_hdl.errors import check_choice
 from convstream_hdl.layer import folded
-from convstream_hdl.mac.products import SCHEMES
+from convstream_hdl.mac import PRODUCTS
 
 from ..darknet import layer_of
 from ..files import ArraySource, PathLike
@@ -78,7 +78,7 @@ def backward(
         input_type=IntType.parse(input_type, "input_type"),
         weight_type=source.type,
         in_lanes=in_lanes,
-        algorithm=check_choice("algorithm", algorithm, ("auto", *SCHEMES)),
+        algorithm=check_choice("algorithm", algorithm, PRODUCTS),
         family=family_for(target),
     )
     kernel, options = source.for_layer(forward)

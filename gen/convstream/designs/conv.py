@@ -1,8 +1,6 @@
 """A whole convolution layer."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,12 +8,12 @@ from amaranth.lib import wiring
 
 from convstream_boards import Board
 from convstream_boards.families import family_for
-from convstream_hdl import ConvLayer, ConvstreamError, Framing, IntType, LayerPlan, Requantization
+from convstream_hdl import ConvstreamError, Framing, IntType, LayerPlan, Requantization
 from convstream_hdl.errors import check_int
 from convstream_hdl.mac.plan import BIAS_TYPE
 from convstream_hdl.requant import fixed_point
 from convstream_hdl.requant.rule import per_filter
-from convstream_hdl.weights import LoadedLayer, LoadedPlan, TiledLayer, TiledPlan
+from convstream_hdl.weights import Loaded, Rom, Storage, Tiled, WeightFormat
 
 from ..darknet import layer_of
 from ..estimate import Budget
@@ -58,7 +56,7 @@ class ConvDesign(Design):
         super().__init__(options, name, plan.family.name)
 
     def core(self) -> wiring.Component:
-        return ConvLayer(self.plan, self.weights, self.bias)
+        return self.plan.component(self.weights, self.bias)
 
     def reference(self, frames: Frames) -> Frames:
         plan, options = self.plan, self.options
@@ -97,18 +95,18 @@ class ConvDesign(Design):
 class PortedDesign(ConvDesign):
     """A layer that takes its weights on a side input. `weights` and `bias` are what `run` and `verify` send."""
 
-    plan: LoadedPlan
-
-    def __init__(self, plan: LoadedPlan, weights: Integers, bias: Integers, options: dict[str, Any], name: str) -> None:
+    def __init__(self, plan: LayerPlan, weights: Integers, bias: Integers, options: dict[str, Any], name: str) -> None:
         super().__init__(plan, weights, bias, options, name)
         self.buffer_bits = sum(width * depth for width, depth in plan.memories)
 
-    def core(self) -> wiring.Component:
-        return TiledLayer(self.plan) if isinstance(self.plan, TiledPlan) else LoadedLayer(self.plan)
+    @property
+    def port(self) -> WeightFormat:
+        assert self.plan.port
+        return self.plan.port
 
     @property
     def side_inputs(self) -> dict[str, Framing]:
-        return {"weights": self.plan.port.framing}
+        return {"weights": self.port.framing}
 
     def packed(self, weights: ArraySource | None = None, bias: ArraySource | None = None) -> Integers:
         """One set for the port, from weights and a bias as `conv` takes them, or else from the design's own."""
@@ -123,17 +121,17 @@ class PortedDesign(ConvDesign):
     def side_data(
         self, frames: int, weights: ArraySource | None = None, bias: ArraySource | None = None
     ) -> dict[str, Frames]:
-        framing, sets = self.plan.port.framing, frames * self.plan.tiles if isinstance(self.plan, TiledPlan) else 1
+        framing, sets = self.port.framing, frames * self.plan.storage_plan.sets_per_frame or 1
         return {"weights": np.broadcast_to(self.packed(weights, bias), (sets, *framing.shape))}
 
     def facts(self) -> dict[str, Any]:
-        framing = self.plan.port.framing
+        framing = self.port.framing
         facts = super().facts() | {
             "buffer_bits": self.buffer_bits,
             "weight_set_bytes": framing.beats * framing.port_bits // 8,
         }
-        if isinstance(self.plan, TiledPlan):
-            facts |= {"tile": self.plan.patches, "sets_per_frame": self.plan.tiles}
+        if sets := self.plan.storage_plan.sets_per_frame:
+            facts |= {"tile": self.options["tile"], "sets_per_frame": sets}
         return facts
 
 
@@ -185,7 +183,8 @@ def conv(
     zero = check_int(f"input_zero_point for {x_type} input", input_zero_point, x_type.min, x_type.max)
 
     source = LayerWeights.given(weights, filters, seed, w_type)
-    plan = _planner(load_weights, tile, weight_lanes)(
+    plan = LayerPlan(
+        storage=_storage(load_weights, tile, weight_lanes),
         geometry=geometry,
         filters=source.filters,
         groups=groups,
@@ -210,11 +209,7 @@ def conv(
     offset = _offset(kernel, options)
 
     rule, stored = _requantization(plan.filters, requantizing)
-    plan = replace(plan, requantization=rule)
-    if isinstance(plan, LoadedPlan):
-        plan = replace(plan, sum_type=_any_sum(plan, zero, options.get("bias", 0)))
-    else:
-        plan = plan.fitted(kernel, offset)
+    plan = replace(plan, requantization=rule).fitted(kernel, offset, zero)
     plan = budget.fold(plan, simd=simd, pe=pe)
     options |= stored | {
         "simd": plan.mac.set_lanes,
@@ -222,24 +217,18 @@ def conv(
         "windows": plan.windows,
     }
     options |= {"in_lanes": plan.input.lanes, "algorithm": plan.chosen_algorithm}
-    if not isinstance(plan, LoadedPlan):
-        return ConvDesign(plan, kernel, offset, options, name).with_tuser(tuser).write(output)
-    options |= {"tile": plan.patches} if isinstance(plan, TiledPlan) else {"load_weights": True}
-    return (
-        PortedDesign(plan, kernel, offset, options | {"weight_lanes": plan.port.lanes}, name)
-        .with_tuser(tuser)
-        .write(output)
-    )
+    design = PortedDesign if plan.port else ConvDesign
+    return design(plan, kernel, offset, options | plan.storage_plan.options, name).with_tuser(tuser).write(output)
 
 
-def _planner(load_weights: bool, tile: int | None, weight_lanes: int | None) -> Callable[..., LayerPlan]:
+def _storage(load_weights: bool, tile: int | None, weight_lanes: int | None) -> Storage:
     if load_weights and tile is not None:
         raise ConvstreamError("give load_weights or tile, not both: a tiled layer stores no weights")
     if tile is not None:
-        return partial(TiledPlan, tile=tile, weight_lanes=weight_lanes)
+        return Tiled(tile, weight_lanes)
     if not load_weights and weight_lanes is not None:
         raise ConvstreamError("weight_lanes is the width of the weight port: give load_weights or tile too")
-    return partial(LoadedPlan, weight_lanes=weight_lanes) if load_weights else LayerPlan
+    return Loaded(weight_lanes) if load_weights else Rom()
 
 
 def _for_filters(name: str, source: ArraySource, element: IntType, filters: int) -> Integers:
@@ -253,14 +242,6 @@ def _less_zero_points(kernel: Integers, options: dict[str, Any]) -> Integers:
 def _offset(kernel: Integers, options: dict[str, Any]) -> Integers:
     """The bias, with the input's zero point taken in."""
     return options.get("bias", 0) - options["input_zero_point"] * kernel.sum(axis=(1, 2, 3))
-
-
-def _any_sum(plan: LayerPlan, zero: int, bias: Integers | int) -> IntType:
-    """The narrowest type that holds the sums of any weights, with this bias or a smaller one."""
-    x, w, length = plan.input_type, plan.weight_type, plan.geometry.patch // plan.groups
-    corners = [(value - zero) * weight * length for value in (x.min, x.max) for weight in (w.min, w.max)]
-    reach = int(np.abs(bias).max())
-    return IntType.holding(min(corners) - reach, max(corners) + reach)
 
 
 def _requantization(filters: int, options: dict[str, Any]) -> tuple[Requantization | None, dict[str, Any]]:

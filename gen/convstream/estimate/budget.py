@@ -5,18 +5,14 @@ from math import isfinite
 from numbers import Real
 
 from convstream_boards import Board, Resources, board_for
-from convstream_boards.families import family_for
+from convstream_boards.families import family_for, vendor_family
 from convstream_hdl import ConvstreamError, LayerPlan
 from convstream_hdl.errors import check_int
 from convstream_hdl.layer import folded
-from convstream_hdl.layer.budget import foldings
+from convstream_hdl.layer.budget import MOST_MACS_PER_DSP, foldings
 from convstream_hdl.mac.plan import MAX_MACS
 
-from .model import estimate, family_of
-
-ASSUMED_MHZ = {"ecp5": 100.0, "xilinx": 100.0, "gowin": 27.0, "ice40": 24.0}
-"""The clock that turns cycles into frames a second, where neither a board nor `mhz` gives one."""
-_TYPICAL = {"ecp5": "ulx3s", "xilinx": "arty-a7", "gowin": "tang-nano-9k", "ice40": "icebreaker"}
+from .model import estimate
 
 
 def check_rate(name: str, value: object) -> float:
@@ -27,7 +23,7 @@ def check_rate(name: str, value: object) -> float:
 
 def area(design: Resources, family: str) -> float:
     """One number for size: the shares of a typical chip of `family` that the design takes, added up."""
-    chip = board_for(_TYPICAL[family]).capacity
+    chip = vendor_family(family).typical_chip
     logic = max(design.luts / chip.luts, design.flip_flops / chip.flip_flops)
     return logic + design.block_rams / chip.block_rams + design.dsps / chip.dsps
 
@@ -36,15 +32,20 @@ def area(design: Resources, family: str) -> float:
 class Budget:
     """What a design may take and must reach. Every part is optional.
 
-    A board sets the default `target` and `mhz`. `family` is the chips to estimate for.
+    A board sets the default `target` and `mhz`.
     """
 
     board: Board | None
     fps: float | None
+    """The frames a second to reach."""
     multipliers: int | None
+    """The most DSPs to spend."""
     target: str
+    """The name of the family to generate for, which may be generic."""
     family: str
+    """The name of the family of real chips on which sizes are estimated."""
     mhz: float
+    """The clock that turns cycles into frames a second."""
     fixes_clock: bool
     """Whether `mhz` was given or is a board's, and not assumed."""
 
@@ -58,17 +59,18 @@ class Budget:
         target: str | None = None,
     ) -> None:
         board = None if board is None else board_for(board)
-        target = family_for(target or (board.target if board else "generic")).name
-        family = board.family if board else family_of(target)
+        target = family_for(target or (board.family if board else "generic")).name
+        family = board.family if board else vendor_family(target).name
         if board:
             board.check_target(target)
+        usual_mhz = board.mhz if board else vendor_family(family).assumed_mhz
         fields = {
             "board": board,
             "fps": None if fps is None else check_rate("fps", fps),
             "multipliers": None if multipliers is None else check_int("multipliers", multipliers, 1, MAX_MACS),
             "target": target,
             "family": family,
-            "mhz": check_rate("mhz", (board.mhz if board else ASSUMED_MHZ[family]) if mhz is None else mhz),
+            "mhz": check_rate("mhz", usual_mhz if mhz is None else mhz),
             "fixes_clock": board is not None or mhz is not None,
         }
         for name, value in fields.items():
@@ -97,7 +99,7 @@ class Budget:
         return f"{design.dsps} multipliers, of {self.most_multipliers} allowed"
 
     def too_slow(self, what: str, cycles: int) -> str:
-        """For a layer or model that takes at least `cycles` for a frame."""
+        """The message for `what`, a layer or a model, if it takes at least `cycles` for a frame and misses `fps`."""
         reach = f"this {what} reaches {self.frame_rate(cycles):,.6g} at most, at {self.mhz:g} MHz"
         return f"fps is {self.fps:g}, but {reach}" + (f" on the {self.board.name}" if self.board else "")
 
@@ -105,7 +107,7 @@ class Budget:
         """With `fps`, the smallest folding that reaches it. Otherwise the fastest that is allowed."""
         if self.board is None and self.fps is None:
             return folded(plan, simd=simd, pe=pe, multipliers=self.multipliers)
-        most_macs = min(MAX_MACS // 2, 8 * self.most_multipliers)
+        most_macs = min(MAX_MACS // 2, MOST_MACS_PER_DSP * self.most_multipliers)
         candidates = sorted(foldings(plan, simd=simd, pe=pe, most_macs=most_macs), key=lambda each: each.mac_cycles)
         if self.period is not None and (smallest := self._smallest(candidates, self.period)):
             return smallest
@@ -116,6 +118,7 @@ class Budget:
         return fastest
 
     def _smallest(self, candidates: list[LayerPlan], period: int) -> LayerPlan | None:
+        """The allowed plan of least area that keeps `period`. `candidates` are sorted, the fastest MAC array first."""
         best, least = None, float("inf")
         for plan in reversed(candidates):
             if plan.mac_cycles > period or area(Resources(dsps=plan.mac_multipliers), self.family) >= least:
@@ -126,6 +129,7 @@ class Budget:
         return best
 
     def _fastest(self, candidates: list[LayerPlan]) -> LayerPlan:
+        """The allowed plan with the fewest cycles, and of those the least area. `candidates` are sorted likewise."""
         allowed: list[tuple[int, float, LayerPlan]] = []
         refused = [estimate(candidates[-1], self.family)]
         for plan in candidates:

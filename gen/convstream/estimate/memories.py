@@ -10,8 +10,6 @@ from convstream_boards.families import FAMILIES, VENDOR_FAMILIES
 from convstream_boards.families.vendor import RamCell
 from convstream_hdl.params import ceil_div
 
-CELLS = VENDOR_FAMILIES
-
 _ROM_BIT_COST = 1 / 16
 """Yosys's price for a bit of ROM in logic. A bit of RAM in flip-flops costs 1."""
 _EMULATION_COST = 2

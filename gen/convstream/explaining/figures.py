@@ -8,7 +8,6 @@ import numpy as np
 from convstream_hdl import Framing, Geometry, LayerPlan, WindowPlan
 from convstream_hdl.col2im.overlap import Overlap
 from convstream_hdl.params import Axis, ceil_div
-from convstream_hdl.weights import TiledPlan
 
 Part = tuple[dict[str, Any], dict[str, str]]
 _LISTED = 8
@@ -83,9 +82,9 @@ def traffic(plan: LayerPlan | WindowPlan, matrix_bytes: int) -> Part:
     taken, given = _bytes(plan.input), _bytes(plan.output)
     facts = {"bytes_in": taken, "bytes_out": given}
     lines = {"bytes, streamed": f"{taken:,} in, {given:,} out"}
-    if isinstance(plan, TiledPlan):
-        facts["bytes_of_weights"] = plan.tiles * _bytes(plan.port.framing)
-        lines["bytes, streamed"] += f", and {facts['bytes_of_weights']:,} of weights in {plan.tiles} passes"
+    if isinstance(plan, LayerPlan) and plan.port and (sets := plan.storage_plan.sets_per_frame):
+        facts["bytes_of_weights"] = sets * _bytes(plan.port.framing)
+        lines["bytes, streamed"] += f", and {facts['bytes_of_weights']:,} of weights in {sets} passes"
     if isinstance(plan, LayerPlan):
         weights = ceil_div(prod(plan.weight_shape) * plan.weight_type.bits, 8)
         read, written = taken + matrix_bytes + weights, matrix_bytes + given
@@ -99,9 +98,9 @@ def pace(plan: LayerPlan | WindowPlan) -> Part:
         needs = {"input": plan.input.beats, "output": plan.output.beats, "window": plan.cycles_per_frame}
     else:
         needs = {"MACs": plan.mac_cycles, "window": plan.window.cycles_per_frame, "output": plan.leaving_cycles}
-    if isinstance(plan, TiledPlan):
-        needs["MACs"] = plan.tiles * plan.patches * plan.mac.cycles
-        needs["weight port"] = plan.tiles * plan.port.framing.beats
+    if isinstance(plan, LayerPlan) and plan.port and (sets := plan.storage_plan.sets_per_frame):
+        needs["MACs"] = plan.storage_plan.working_cycles
+        needs["weight port"] = sets * plan.port.framing.beats
     slowest = max(needs, key=needs.__getitem__)
     listed = ", ".join(f"{name} {cycles:,}" for name, cycles in needs.items())
     return {"paced_by": slowest, "cycles_needed": needs}, {"pace": f"set by the {slowest} (cycles needed: {listed})"}

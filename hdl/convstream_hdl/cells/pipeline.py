@@ -41,8 +41,13 @@ def below(value: Value, limit: int) -> Value:
     return result
 
 
+def less_minimum(value: Value) -> Value:
+    """`value` less the least number of its shape, as unsigned bits. For a signed shape that only inverts the sign."""
+    return Cat(value[:-1], ~value[-1]) if value.shape().signed else value
+
+
 def centred(value: Value, centre: int, bits: int) -> Value:
-    """value - centre, which fits `bits` signed bits."""
+    """value - centre, which the caller knows to fit `bits` signed bits. Taking half the range away needs no adder."""
     if centre == 1 << bits - 1 and len(value) == bits and not value.shape().signed:
         return Cat(value[:-1], ~value[-1]).as_signed()
     return wrapped(value - centre if centre else value, bits).as_signed()
@@ -57,11 +62,15 @@ class Timed:
 
 
 class Pipeline:
-    """Adds registers to `m`, delaying operands so that each operation sees values of one beat."""
+    """Adds registers to `m`, delaying operands so that each operation sees values of one beat.
+
+    The registers have no enable and no reset. Whoever builds the pipeline delays a `valid` flag beside it.
+    """
 
     def __init__(self, m: Module) -> None:
         self.m = m
         self._later: dict[Timed, Timed] = {}
+        """Each item's copy one cycle later, where one has been built."""
 
     def register(self, value: Value, time: int, name: str) -> Timed:
         """Register an expression of values that belong to `time`."""
@@ -83,7 +92,7 @@ class Pipeline:
         return self.register(wrapped(left - right if subtract else left + right, bits), time, name)
 
     def sum(self, terms: Sequence[Timed], bits: int) -> Timed:
-        """A tree with one adder between registers, modulo 2**bits. Narrow terms meet first."""
+        """The sum modulo 2**bits, from a tree with one adder between registers. Early and narrow terms meet first."""
         level = sorted(terms, key=lambda term: (term.time, len(term.value)))
         while len(level) > 1:
             sums = [self.add(a, b, bits) for a, b in zip(level[::2], level[1::2], strict=False)]

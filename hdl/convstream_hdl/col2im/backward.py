@@ -53,7 +53,7 @@ class BackwardPlan:
     @cached_property
     def layer(self) -> LayerPlan:
         """`products`, with room for the beats that col2im is slow to take."""
-        return replace(self.products, wait=self.col2im.route.before.wait(self.products.mac.beats))
+        return replace(self.products, sink_wait=self.col2im.route.before.wait(self.products.mac.beats_per_pass))
 
     @property
     def input(self) -> Framing:

@@ -1,7 +1,7 @@
 """A whole convolution layer."""
 
-from .budget import fastest, folded
-from .conv import ConvLayer
-from .plan import LayerPlan
+from ..weights import ConvLayer
+from .budget import fastest, folded, foldings
+from .plan import ALGORITHM_NAMES, LayerPlan
 
-__all__ = ["ConvLayer", "LayerPlan", "fastest", "folded"]
+__all__ = ["ALGORITHM_NAMES", "ConvLayer", "LayerPlan", "fastest", "folded", "foldings"]

@@ -1,9 +1,10 @@
-"""Choosing `simd` and `pe`."""
+"""Choosing a layer's folding: how its multiply-accumulates are divided between `simd`, `pe` and time."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from math import isqrt
 
+from ..algorithms import ALGORITHMS, BY_NAME
 from ..errors import ConvstreamError, check_int
 from ..mac.plan import MAX_MACS
 from ..params import ceil_div, divisors
@@ -12,9 +13,14 @@ from .plan import LayerPlan
 
 SMALL = 4
 """The most `simd` and `pe` that a layer gets unasked."""
+MOST_MACS_PER_DSP = 8
+"""No way to multiply gets more from a DSP, so larger foldings need not be tried under a budget."""
+MOST_IDLE_DEPTHWISE = 0.05
+"""The share of idle lanes that `fastest` accepts in a depthwise layer, whose patch is too short to hide them."""
 
 
 def small_divisor(count: int) -> int:
+    """The most lanes, up to SMALL, that divide `count`."""
     return max(n for n in divisors(count) if n <= SMALL)
 
 
@@ -32,7 +38,7 @@ def folded(
 
 
 def _sizes(count: int) -> set[int]:
-    """The fewest lanes for each number of folds."""
+    """For each number of cycles that `count` items may take, the fewest lanes that carry them."""
     small = range(1, isqrt(count) + 2)
     return {n for folds in small for n in (ceil_div(count, folds), ceil_div(count, ceil_div(count, folds)))}
 
@@ -42,31 +48,36 @@ def foldings(
 ) -> Iterator[LayerPlan]:
     """`plan` at every `simd` and `pe` that wastes no whole lane.
 
-    With neither given, `auto` also yields Winograd's foldings where the layer allows them.
+    With neither given, `auto` also yields the foldings of every other algorithm that suits the layer.
+    The smallest folding is yielded even if it exceeds `most_macs`.
     """
-    algorithms = [plan.algorithm]
-    if plan.algorithm == "auto" and simd is None and pe is None and not plan.winograd_refusal:
-        algorithms.append("winograd")
+    own = BY_NAME[plan.algorithm]
+    algorithms = {plan.algorithm: own}
+    if plan.algorithm == "auto" and simd is None and pe is None:
+        algorithms |= {other.names[0]: other for other in ALGORITHMS if other is not own and not other.refusal(plan)}
     group_filters = plan.filters // plan.groups
     pes = _sizes(group_filters) | {n * group_filters for n in divisors(plan.groups)}
-    for algorithm in algorithms:
-        simds = _sizes(plan.geometry.channels if algorithm == "winograd" else plan.geometry.patch // plan.groups)
+    for name, algorithm in algorithms.items():
+        simds = _sizes(algorithm.dot_length(plan))
         for lanes in sorted(simds) if simd is None else [simd]:
             for filters in sorted(pes) if pe is None else [pe]:
                 smallest = (simd is not None or lanes == 1) and (pe is not None or filters == 1)
                 if smallest or (lanes * filters <= most_macs and max(lanes, filters) <= MAX_LANES // 2):
-                    yield replace(plan, simd=lanes, pe=filters, algorithm=algorithm)
+                    yield replace(plan, simd=lanes, pe=filters, algorithm=name)
 
 
 def fastest(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: int | None = None) -> LayerPlan:
     """The folding with the fewest cycles whose multipliers, the requantizer's included, are in budget."""
     check_int("multipliers", multipliers, 1, MAX_MACS)
-    candidates = list(foldings(plan, simd=simd, pe=pe, most_macs=min(MAX_MACS // 2, 8 * multipliers)))
-    if simd is None and plan.groups == plan.geometry.channels > 1:  # a depthwise patch is too short to hide idle lanes
-        candidates = [each for each in candidates if -plan.geometry.taps % each.simd <= plan.geometry.taps // 20]
+    candidates = list(foldings(plan, simd=simd, pe=pe, most_macs=min(MAX_MACS // 2, MOST_MACS_PER_DSP * multipliers)))
+    if simd is None and plan.groups == plan.geometry.channels > 1:
+        taps = plan.geometry.taps
+        candidates = [each for each in candidates if -taps % each.simd <= MOST_IDLE_DEPTHWISE * taps]
 
-    def merit(candidate: LayerPlan) -> tuple[int, bool, int, int]:
-        return candidate.cycles_per_frame, bool(candidate.winograd), candidate.multipliers, candidate.window.route.area
+    def merit(candidate: LayerPlan) -> tuple[int, ...]:
+        """Of equally fast plans, the best has the simplest algorithm, then the fewest DSPs, then the least logic."""
+        complexity = ALGORITHMS.index(type(candidate.algorithm_plan))
+        return candidate.cycles_per_frame, complexity, candidate.multipliers, candidate.window.route.area
 
     best = None
     for candidate in sorted(candidates, key=lambda each: each.mac_cycles):

@@ -1,36 +1,39 @@
-"""Matching a window generator, a MAC array and a requantizer to each other."""
+"""A convolution layer: an algorithm, a place for the weights and a requantizer, matched to each other."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from amaranth.lib import wiring
 from numpy.typing import NDArray
 
+from ..algorithms import BY_NAME, Algorithm
 from ..cells import GENERIC, Family
+from ..cost import Logic, Parts, Plan
 from ..errors import ConvstreamError, check_choice, check_int
 from ..mac import MacPlan
-from ..mac.products import SCHEMES
+from ..mac.plan import widest_sums
 from ..params import Framing, Geometry, IntType, ceil_div, divisors
 from ..params.framing import MAX_LANES
 from ..params.geometry import MAX_CHANNELS
-from ..requant import Requantization, RequantPlan
+from ..requant import Requantization, Requantizer, RequantPlan
 from ..streams import RepackPlan
-from ..window import WindowPlan
-from ..winograd import WinogradPlan, refusal
+from ..streams.repack import repackers
+from ..weights import Rom, Storage, StoragePlan, WeightFormat
+from ..window import WindowGenerator, WindowPlan
 
 U8, S8 = IntType(8, False), IntType(8, True)
-ALGORITHMS = ("auto", *SCHEMES, "winograd")
+ALGORITHM_NAMES = tuple(BY_NAME)
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayerPlan:
-    """A convolution and its parallelism. It needs no weights, and builds no hardware.
+class LayerPlan(Plan):
+    """A convolution and its parallelism. A plan needs no weights, and builds no hardware until it is asked to.
 
-    `windows` above 1 computes that many whole output pixels a cycle, whatever `simd` and `pe` say.
-    `in_lanes` defaults to an input that keeps the MACs busy. `sum_type` defaults to one that
-    holds the sums of any weights. `period` is the cycles that a frame may take, if that is more than the
-    MACs need: the other blocks are then sized to it. `wait` is as in a MacPlan. `algorithm` is one of ALGORITHMS;
-    here `auto` is never Winograd's, for which `simd` counts channels and `simd` x `pe` transformed products.
+        window generator -> MAC array -> repacker -> requantizer
+
+    `algorithm_plan` decides what surrounds the MAC array, and `storage_plan` how the array gets its weights.
     """
 
     geometry: Geometry
@@ -40,19 +43,33 @@ class LayerPlan:
     weight_type: IntType = S8
     pad_value: int = 0
     simd: int = 1
+    """The inputs of a dot product that are taken in one cycle. Under Winograd's algorithm they are channels."""
     pe: int = 1
+    """The filters that are worked on at once."""
     windows: int = 1
+    """Above 1, so many whole output pixels are computed in each cycle."""
     in_lanes: int | None = None
+    """The elements in an input beat. By default there are enough to keep the MAC array busy."""
     algorithm: str = "auto"
+    """One of ALGORITHM_NAMES. Here `auto` chooses a way to multiply; only `foldings` also tries Winograd's."""
+    storage: Storage = Rom()  # noqa: RUF009 (it is immutable)
+    """Where the weights are kept: `Rom()`, `Loaded()` or `Tiled(tile)`."""
     requantization: Requantization | None = None
+    """What becomes of the sums. Without it, they are the output."""
     sum_type: IntType | None = None
+    """The type of the sums. By default it holds those of any weights, and `fitted` narrows it."""
     biased: bool = True
+    """Whether a bias joins the sums."""
     period: int = 0
-    wait: int = 0
+    """The cycles that a frame may take. If the MAC array needs fewer, the other blocks are made no faster than this."""
+    sink_wait: int = 0
+    """The cycles that the sink may leave a beat of sums waiting, without holding the layer up."""
     family: Family = GENERIC
 
     def __post_init__(self) -> None:
         channels, columns = self.geometry.channels, self.geometry.columns.out
+        for name, most in ("filters", MAX_CHANNELS), ("simd", MAX_LANES), ("pe", MAX_LANES):
+            check_int(name, getattr(self, name), 1, most)
         if channels % check_int("groups", self.groups, 1, MAX_CHANNELS):
             raise ConvstreamError(f"groups must divide the {channels} channels, not {self.groups}")
         if columns % check_int("windows", self.windows, 1, MAX_LANES):
@@ -61,141 +78,72 @@ class LayerPlan:
             raise ConvstreamError(
                 f"the requantization is for {self.requantization.filters} filters, not {self.filters}"
             )
-        object.__setattr__(self, "algorithm", check_choice("algorithm", self.algorithm, ALGORITHMS))
-        _ = self._array, self.winograd and self.winograd.mac
-
-    @property
-    def winograd_refusal(self) -> str | None:
-        return refusal(self.geometry, self.groups, self.windows, self.input_type, self.weight_type)
+        object.__setattr__(self, "algorithm", check_choice("algorithm", self.algorithm, ALGORITHM_NAMES))
+        if lacking := BY_NAME[self.algorithm].refusal(self):
+            raise ConvstreamError(f"algorithm {self.algorithm} needs {lacking}")
+        _ = self.algorithm_plan.array, self.storage_plan  # each checks its own options
 
     @cached_property
-    def winograd(self) -> WinogradPlan | None:
-        if self.algorithm != "winograd":
-            return None
-        if self.winograd_refusal:
-            raise ConvstreamError(f"algorithm winograd needs {self.winograd_refusal}")
-        return WinogradPlan(
-            geometry=self.geometry,
-            filters=self.filters,
-            input_type=self.input_type,
-            weight_type=self.weight_type,
-            simd=self.simd,
-            pe=self.pe,
-            family=self.family,
-        )
+    def algorithm_plan(self) -> Algorithm:
+        return BY_NAME[self.algorithm](self)
+
+    @cached_property
+    def storage_plan(self) -> StoragePlan:
+        return self.storage.plan(self)
 
     @property
     def chosen_algorithm(self) -> str:
-        return "winograd" if self.winograd else self._array.chosen_algorithm
-
-    @cached_property
-    def _array(self) -> MacPlan:
-        """The array for plain patches. Several windows a cycle are so many more groups, with the same weights."""
-        length = self.geometry.patch // self.groups
-        filters = check_int("filters", self.filters, 1, MAX_CHANNELS) * self.windows
-        return MacPlan(
-            length=length,
-            filters=filters,
-            groups=self.groups * self.windows,
-            input_type=self.input_type,
-            weight_type=self.weight_type,
-            simd=self.simd if self.windows == 1 else length,
-            pe=self.pe if self.windows == 1 else filters,
-            algorithm="auto" if self.algorithm == "winograd" else self.algorithm,
-            family=self.family,
-        )
+        """`algorithm`, with `auto` resolved."""
+        return self.algorithm_plan.name
 
     @property
-    def mac_cycles(self) -> int:
-        """For a frame."""
-        return self.winograd.cycles if self.winograd else self._array.cycles * self.geometry.windows // self.windows
+    def window(self) -> WindowPlan:
+        return self.algorithm_plan.window
 
     @property
-    def mac_multipliers(self) -> int:
-        return (self.winograd.mac if self.winograd else self._array).multipliers
+    def mac(self) -> MacPlan:
+        return self.algorithm_plan.mac
 
     @property
-    def _pace(self) -> int:
-        return self.mac_cycles if self.winograd else max(self.mac_cycles, self.period)
+    def port(self) -> WeightFormat | None:
+        """How a set of weights travels to the layer, unless the weights are built in."""
+        return self.storage_plan.port
 
-    def _input_lanes(self) -> int:
-        """The MAC array's own lanes if they keep up, or else the fewest that do."""
+    def input_lanes(self, preferred: int) -> int:
+        """`in_lanes` if it is given, else the algorithm's `preferred` lanes if they keep up, else the fewest that do.
+
+        A beat is a share of a pixel or some whole pixels: at most twice those that the window moves by in a cycle.
+        """
         if self.in_lanes is not None:
             return self.in_lanes
-        height, width, channels = self.geometry.in_shape
-        most_pixels = self.windows * self.geometry.rows.stride * self.geometry.columns.stride
-        choices = [*divisors(channels), *(n * channels for n in divisors(width)[1:] if n <= 2 * most_pixels)]
+        (height, width, channels), pace = self.geometry.in_shape, self.algorithm_plan.pace
+        most_pixels = 2 * self.windows * self.geometry.rows.stride * self.geometry.columns.stride
+        choices = [*divisors(channels), *(n * channels for n in divisors(width)[1:] if n <= most_pixels)]
         choices = [lanes for lanes in choices if lanes <= MAX_LANES]
-        quick = [lanes for lanes in choices if height * width * channels // lanes <= self._pace] or choices[-1:]
-        natural = self.winograd.word if self.winograd else min(self._array.in_lanes, channels)
-        return natural if natural in quick else quick[0]
-
-    @cached_property
-    def window(self) -> WindowPlan:
-        """The generator repeats each record for the MAC array where it can do so at full rate."""
-        array = self._array
-        if winograd := self.winograd:
-            geometry, lanes, block, sets = winograd.tiles, winograd.word, winograd.word, 1
-        else:
-            geometry, lanes, sets = self.geometry, array.in_lanes, array.sets // self.windows
-            block = geometry.channels // self.groups * sets
-        once = WindowPlan(
-            geometry=geometry,
-            element=self.input_type,
-            lanes=lanes,
-            in_lanes=self._input_lanes(),
-            pad_value=self.pad_value,
-            block=block,
-            split=True,
-            interleave=sets,
-            period=self._pace,
-        )
-        if array.folds == 1 or winograd:
-            return once
-        repeating = replace(once, repeats=array.folds)
-        return repeating if repeating.cycles_per_frame <= max(self._pace, once.input.beats) else once
-
-    @cached_property
-    def mac(self) -> MacPlan:
-        if self.winograd:
-            return replace(self.winograd.mac, wait=self.winograd.from_mac(self.sums).wait(self.winograd.mac.beats))
-        wait = self.repack.wait(self._array.beats, self.requant.steps if self.requant else 1)
-        return replace(self._array, repeated=self.window.repeats > 1, wait=max(wait, self.wait))
+        quick = [lanes for lanes in choices if height * width * channels // lanes <= pace] or choices[-1:]
+        return preferred if preferred in quick else quick[0]
 
     @cached_property
     def sums(self) -> IntType:
-        return self.sum_type or self._array.sum_type()
-
-    @property
-    def mac_sums(self) -> IntType:
-        """The type of the MAC array's results."""
-        return self.winograd.product_type(self.sums) if self.winograd else self.sums
+        return self.sum_type or widest_sums(self.input_type, self.weight_type, self.geometry.patch // self.groups)
 
     @property
     def _pixel_cycles(self) -> int:
-        """The cycles that the output has for a beat's pixels, counting those that Winograd's tiles overhang."""
-        return self._pace // (
-            4 * self.winograd.tiles.windows if self.winograd else self.geometry.windows // self.windows
-        )
+        """The cycles that the output has for each pixel, or for each beat of several pixels."""
+        return self.algorithm_plan.pace // self.algorithm_plan.pixel_slots
 
     @cached_property
     def repack(self) -> RepackPlan:
-        """From the MAC array's beats to the requantizer's, or to the output's."""
-        array = self._array
-        ragged_groups = array.groups > 1 and array.group_filters % array.set_filters != 0
-        record = array.group_filters if ragged_groups else array.filters
-        lanes = given = self.winograd.lanes if self.winograd else array.out_lanes
+        """From the algorithm's beats of sums to the requantizer's, which are as narrow as keeps up, or the output's."""
+        array, group_filters = self.algorithm_plan.array, self.filters // self.groups
+        # If `pe` does not divide a group's filters, then every group ends in a beat that is part empty.
+        ragged_groups = self.groups > 1 and group_filters % array.set_filters != 0
+        record = group_filters if ragged_groups else self.filters * self.windows
+        lanes = given = self.algorithm_plan.out_lanes
         if self.requantization and self.windows == 1:
             lanes = ceil_div(self.filters, self._pixel_cycles)
-            if not ragged_groups:
-                lanes = next(n for n in divisors(given) if n >= lanes)
-        if ragged_groups:
-            lanes = next(n for n in divisors(record) if n >= lanes)
+        lanes = next(n for n in divisors(record if ragged_groups else given) if n >= lanes)
         return RepackPlan(self.sums, record, given, lanes)
-
-    @property
-    def _out_beats(self) -> int:
-        return Framing((*self.geometry.out_size, self.filters), self.repack.lanes, self.sums).beats
 
     @cached_property
     def requant(self) -> RequantPlan | None:
@@ -218,59 +166,86 @@ class LayerPlan:
     def input(self) -> Framing:
         return self.window.input
 
-    @property
+    @cached_property
     def output(self) -> Framing:
         element = self.requant.output_type if self.requant else self.sums
         return Framing((*self.geometry.out_size, self.filters), self.repack.lanes, element)
 
     @property
+    def mac_cycles(self) -> int:
+        """The cycles that the MAC array needs for a frame. It is a lower bound on `cycles_per_frame`, and quick."""
+        return self.storage_plan.mac_cycles
+
+    @property
+    def mac_multipliers(self) -> int:
+        """The MAC array's DSPs. It is a lower bound on `multipliers`, and quick."""
+        return self.algorithm_plan.array.scheme.dsps
+
+    @property
     def leaving_cycles(self) -> int:
-        """What the requantizer and the output port need for a frame."""
-        return self._out_beats * (self.requant.steps if self.requant else 1)
+        """The cycles that the requantizer and the output port need for a frame."""
+        return self.output.beats * (self.requant.steps if self.requant else 1)
 
     @property
     def cycles_per_frame(self) -> int:
-        return max(self.window.cycles_per_frame, self.mac_cycles, self.leaving_cycles)
-
-    @property
-    def multipliers(self) -> int:
-        return self.mac_multipliers + (self.requant.multipliers if self.requant else 0)
-
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM and ROM."""
-        requantizer = self.requant.memories if self.requant else []
-        transforms = self.winograd.memories(self.sums, self.ignored_bits) if self.winograd else []
-        return self.window.route.memories + self.mac.memories(self.mac_sums, self.mac_biased) + transforms + requantizer
-
-    @property
-    def mac_biased(self) -> bool:
-        """Winograd's centring of unsigned inputs is made up for by a bias."""
-        return self.biased or (self.winograd is not None and self.input_type.middle != 0)
+        return self.storage_plan.cycles_per_frame(max(self.window.cycles_per_frame, self.leaving_cycles))
 
     @property
     def macs_per_frame(self) -> int:
-        return self.geometry.windows * self.filters * self._array.length
+        """The convolution's multiply-accumulates, whatever the algorithm."""
+        return self.geometry.windows * self.filters * (self.geometry.patch // self.groups)
 
     @property
     def busy(self) -> float:
         """The share of the MAC array's capacity that does useful work."""
-        return self.macs_per_frame / (self.cycles_per_frame * self.mac.macs * (2.25 if self.winograd else 1))
+        return self.macs_per_frame / (self.cycles_per_frame * self.mac.macs * self.algorithm_plan.macs_per_product)
+
+    def parts(self) -> Parts:
+        yield self.window
+        yield from self.window.skid_parts()
+        yield self.algorithm_plan
+        yield self.storage_plan
+        yield replace(self.repack, element=IntType(self.sums.bits - self.ignored_bits, True))
+        yield self.requant
+        yield Logic.COUNTER, self.output.beats.bit_length()  # for `tlast`
 
     @property
     def weight_shape(self) -> tuple[int, int, int, int]:
         return self.filters, self.geometry.channels // self.groups, *self.geometry.ksize
 
     def weight_rows(self, weights: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Weights (M, C / groups, R, S) as the MAC array's rows, in the order that a window arrives."""
+        """Weights (M, C / groups, R, S) as a row for each filter, in the order that a patch arrives."""
         if weights.shape != self.weight_shape:
             raise ConvstreamError(
                 f"weights must be shaped (filters, channels / groups, rows, columns) = {self.weight_shape}, "
                 f"not {weights.shape}"
             )
-        return np.tile(weights.transpose(0, 2, 3, 1).reshape(self.filters, -1), (self.windows, 1))
+        return weights.transpose(0, 2, 3, 1).reshape(self.filters, -1)
 
-    def fitted(self, weights: NDArray[np.int64], bias: NDArray[np.int64]) -> "LayerPlan":
-        """This plan with the narrowest `sum_type` for these weights, and `biased` only if some bias is not zero."""
-        sum_type = self._array.sum_type(self.weight_rows(weights)[: self.filters], bias)
-        return replace(self, sum_type=sum_type, biased=bool(np.any(bias)))
+    def fitted(self, weights: NDArray[np.int64], bias: NDArray[np.int64], input_zero_point: int = 0) -> "LayerPlan":
+        """This plan with sums no wider than these weights need, or than any that may take their place.
+
+        `bias` is as the hardware holds it: the user's, less `input_zero_point` times the sum of a filter's weights.
+        """
+        return self.storage_plan.fitted(self.weight_rows(weights), bias, input_zero_point)
+
+    def pack(self, weights: NDArray[np.int64], bias: NDArray[np.int64]) -> NDArray[np.int64]:
+        """A set for the weight port, from weights (M, C / groups, R, S) and a bias for each filter."""
+        if self.port is None:
+            raise ConvstreamError("this layer's weights are built in, so it has no port to pack them for")
+        return self.port.pack(*self.algorithm_plan.operands(weights, bias))
+
+    def component(self, weights: NDArray[np.int64], bias: NDArray[np.int64]) -> wiring.Component:
+        """The layer's hardware. One that takes its weights on a port has no use for these."""
+        return self.storage.component(self, weights, bias)
+
+    def blocks(self, array: wiring.Component) -> dict[str, Any]:
+        """New components to chain from the layer's input to its output, around the storage's MAC `array`."""
+        return {
+            "window": WindowGenerator(self.window, family=self.family, skid=True),
+            **self.algorithm_plan.before(),
+            "mac": array,
+            **self.algorithm_plan.after(),
+            **repackers("repack", [self.repack]),
+            **({"requantizer": Requantizer(self.requant)} if self.requant else {}),
+        }

@@ -1,6 +1,7 @@
-"""The multiply-accumulate array."""
+"""The multiply-accumulate (MAC) array."""
 
 from .array import MacArray
 from .plan import MacPlan
+from .schemes import PRODUCTS
 
-__all__ = ["MacArray", "MacPlan"]
+__all__ = ["PRODUCTS", "MacArray", "MacPlan"]

@@ -1,4 +1,4 @@
-"""The MAC array."""
+"""The multiply-accumulate (MAC) array."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,12 +15,12 @@ from ..errors import ConvstreamError
 from ..params import IntType
 from ..params.framing import lane_stream
 from ..streams import Loops, ResultQueue, chain
-from ..window.ring import RingWindow
+from ..window import Reorder
 from .plan import BIAS_TYPE, TABLE_LATENCY, MacPlan
 
 
 class MacDatapath(wiring.Component):
-    """Patches in, sums of `sum_type` out, as a MacPlan describes. A subclass supplies the weights.
+    """Takes patches and gives sums of `sum_type`, as a MacPlan describes. A subclass supplies the weights.
 
         i -> replay -> products -> adder trees -> accumulators -> + offsets -> queue -> o
                           ^ weights
@@ -54,16 +54,16 @@ class MacDatapath(wiring.Component):
         m = Module()
         plan, bits = self.plan, self.sum_type.bits
         beat = lane_stream(plan.input_type, plan.in_lanes).create(path=("beat",))
-        chain(m, self.i, {"replay": RingWindow(plan.replay, plan.family)} if plan.replay else {}, beat)
+        chain(m, self.i, {"replay": Reorder(plan.replay, plan.family)} if plan.replay else {}, beat)
 
-        step = Signal()
-        closing = Signal()
-        m.submodules.record = record = Loops({"beat": plan.beats}, step)
+        step = Signal()  # a beat enters the pipeline
+        closing = Signal()  # and it is a record's last
+        m.submodules.record = record = Loops({"beat": plan.beats_per_pass}, step)
         m.d.comb += [step.eq(beat.valid & beat.ready), closing.eq(step & record.last)]
 
         pipe = Pipeline(m)
         totals = self._dot_products(pipe, beat.payload, self.next_weights(m, step))
-        if plan.beats > 1:
+        if plan.beats_per_pass > 1:
             totals = _accumulate(pipe, totals, step, closing, bits)
         time = plan.latency - 1
         offsets = self.next_offsets(m, delayed(m, closing, time - TABLE_LATENCY, "closing", reset=True))
@@ -72,7 +72,11 @@ class MacDatapath(wiring.Component):
         ]
 
         queue = ResultQueue(
-            self.o.signature, latency=plan.latency, interval=plan.beats, wait=plan.wait, family=plan.family
+            self.o.signature,
+            latency=plan.latency,
+            interval=plan.beats_per_pass,
+            wait=plan.sink_wait,
+            family=plan.family,
         )
         m.submodules.queue = queue
         m.d.comb += [
@@ -81,10 +85,11 @@ class MacDatapath(wiring.Component):
             queue.i.valid.eq(delayed(m, closing, plan.latency, "closed", reset=True)),
             *(queue.i.payload[lane].eq(total.value) for lane, total in enumerate(sums)),
         ]
-        chain(m, queue.o, {}, self.o)
+        wiring.connect(m, queue.o, wiring.flipped(self.o))
         return m
 
     def _dot_products(self, pipe: Pipeline, lanes: Any, weights: Sequence[Value]) -> list[Timed]:
+        """One beat's dot product for each output lane. The sets' inputs take turns in `lanes`."""
         plan, scheme = self.plan, self.plan.scheme
         inputs = [pipe.register(centred(x, scheme.centre, scheme.centred_type.bits), 0, "input") for x in lanes]
         rows = [
@@ -121,12 +126,10 @@ class MacArray(MacDatapath):
     """A MacDatapath with its weights in ROM, and sums just wide enough for those weights.
 
     `weights` is (filters, length), each row in the order that its inputs arrive. Each output beat holds
-    `plan.out_lanes` filters' sums, with `bias` added. With `modulo`, the sums wrap around in that type.
+    `plan.out_lanes` filters' sums, with `bias` added. With `plan.modulo`, the sums wrap around in that type.
     """
 
-    def __init__(
-        self, plan: MacPlan, weights: ArrayLike, bias: ArrayLike | None = None, *, modulo: IntType | None = None
-    ) -> None:
+    def __init__(self, plan: MacPlan, weights: ArrayLike, bias: ArrayLike | None = None) -> None:
         self.weights = plan.weight_type.check("weights", weights)
         self.bias = BIAS_TYPE.check("bias", np.zeros(plan.filters) if bias is None else bias)
         for name, array, shape in (
@@ -135,18 +138,20 @@ class MacArray(MacDatapath):
         ):
             if array.shape != shape:
                 raise ConvstreamError(f"{name} must be shaped {shape}, not {array.shape}")
-        super().__init__(plan, modulo or plan.sum_type(self.weights, self.bias))
+        super().__init__(plan, plan.modulo or plan.sum_type(self.weights, self.bias))
 
     def next_weights(self, m: Module, step: Value) -> Sequence[Value]:
         table = self.plan.weight_table(self.weights)
-        return rom(m, "weights", table, self.plan.weight_type, _row(m, "weight", len(table), step), self.plan.family)
+        return rom(
+            m, "weights", table, self.plan.weight_type, row_counter(m, "weight", len(table), step), self.plan.family
+        )
 
     def next_offsets(self, m: Module, step: Value) -> Sequence[Value]:
         table = self.plan.offset_table(self.weights, self.bias)
-        return rom(m, "offsets", table, self.sum_type, _row(m, "offset", len(table), step), self.plan.family)
+        return rom(m, "offsets", table, self.sum_type, row_counter(m, "offset", len(table), step), self.plan.family)
 
 
-def _row(m: Module, name: str, rows: int, step: Value) -> Value:
+def row_counter(m: Module, name: str, rows: int, step: Value) -> Value:
     """The number of each step's row, a cycle after the step."""
     if rows == 1:
         return Const(0, 1)

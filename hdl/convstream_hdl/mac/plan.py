@@ -1,24 +1,26 @@
-"""The folding, the product scheme and the memory layout of a MAC array."""
+"""The folding, the way to multiply and the memory layout of a MAC array."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cells import GENERIC, Family, Ram, RomSize
+from ..cells import GENERIC, Family, Ram
+from ..cost import Logic, Memory, Parts, Plan
 from ..errors import ConvstreamError, check_choice, check_int
-from ..params import Geometry, IntType, ceil_div, divisors
+from ..params import IntType, ceil_div, divisors
 from ..params.framing import MAX_LANES
 from ..params.geometry import MAX_CHANNELS, MAX_PATCH
-from ..streams import ResultQueue
-from ..window.address import Walk
-from ..window.ring import RingPlan
-from .products import SCHEMES, Direct, Scheme
+from ..streams import QueuePlan
+from ..window import ReorderPlan
+from .schemes import PRODUCTS, Scheme, cheapest
 
 MAX_MACS = 16_384
+"""The most multiply-accumulates a cycle: several times what the largest supported chip can do."""
 MAX_WEIGHTS = 1 << 26
 BIAS_TYPE = IntType(48, True)
+"""What a user's bias may hold. It leaves room in 63 bits for the sums."""
 TABLE_LATENCY = 1 + Ram.LATENCY
 """Cycles from asking for a row of weights or offsets to having it."""
 
@@ -28,34 +30,48 @@ def check_operand(name: str, element: IntType) -> None:
         raise ConvstreamError(f"{name} must have 2 to 16 bits to be multiplied, not {element}")
 
 
-@lru_cache(maxsize=4096)
-def _cheapest(algorithm: str, x: IntType, w: IntType, simd: int, filters: int, family: Family) -> Scheme:
-    kinds = [kind for name, each in SCHEMES.items() if algorithm in ("auto", name) for kind in each]
-    schemes = [kind(x, w, simd, filters, family) for kind in kinds]
-    return min((scheme for scheme in schemes if scheme.applies), key=lambda scheme: scheme.dsps)
+def narrowest_sums(x: IntType, weights: NDArray[np.int64], bias: NDArray[np.int64] | int = 0) -> IntType:
+    """The narrowest type that holds the dot products of `weights` (filters, length) with inputs of type `x`."""
+    positive, negative = np.maximum(weights, 0).sum(axis=1), np.minimum(weights, 0).sum(axis=1)
+    low, high = positive * x.min + negative * x.max + bias, positive * x.max + negative * x.min + bias
+    return IntType.holding(low.min(), high.max())
+
+
+def widest_sums(x: IntType, w: IntType, length: int, zero_point: int = 0, most_bias: int = 0) -> IntType:
+    """The narrowest type that holds the dot products of any `length` weights with inputs less `zero_point`."""
+    corners = [(value - zero_point) * weight * length for value in (x.min, x.max) for weight in (w.min, w.max)]
+    return IntType.holding(min(corners) - most_bias, max(corners) + most_bias)
 
 
 @dataclass(frozen=True, kw_only=True)
-class MacPlan:
-    """`filters` dot products of `length` inputs each, `simd` MACs along `pe` filters a cycle.
+class MacPlan(Plan):
+    """An array that forms `filters` dot products for each patch, `simd` inputs against `pe` filters a cycle.
 
-    With `groups`, a patch is that many runs of `length` inputs, each for its own share of the filters.
-    If `pe` covers several groups they run side by side as `sets`, whose inputs take turns in a beat.
-    A record is the input of one such pass; it starts a new beat. The array goes over a record `folds`
-    times, from its own buffer unless the source has `repeated` it. The sink may let a result `wait` so many
-    cycles without holding the array up.
+    The array works in *passes*. In one pass it takes a *record*, which is the inputs that `pe` filters need, and
+    gives one output beat with those filters' sums. If a group has more filters than `pe`, the same record is gone
+    over several times: these passes are the record's *folds*. If `pe` covers several whole groups, they run side by
+    side as *sets*, whose inputs take turns in each beat. Every record starts a new beat.
     """
 
     length: int
+    """The inputs of one dot product."""
     filters: int
     input_type: IntType
     weight_type: IntType
     simd: int = 1
     pe: int = 1
     groups: int = 1
+    """A patch is so many runs of `length` inputs, each for its own share of the filters."""
     algorithm: str = "auto"
-    repeated: bool = False
-    wait: int = 0
+    """Which ways to multiply may be used: one of PRODUCTS."""
+    source_repeats: bool = False
+    """Whether the source sends each record once for every fold. If not, the array replays it from its own buffer."""
+    sink_wait: int = 0
+    """The cycles that the sink may leave a result waiting, without holding the array up."""
+    modulo: IntType | None = None
+    """The type in which the sums are formed, and wrap around. By default it holds every sum."""
+    biased: bool = True
+    """Whether a bias joins the sums."""
     family: Family = GENERIC
 
     def __post_init__(self) -> None:
@@ -63,7 +79,7 @@ class MacPlan:
         check_int("filters", self.filters, 1, MAX_CHANNELS)
         check_int("simd", self.simd, 1, MAX_LANES)
         check_int("pe", self.pe, 1, MAX_LANES)
-        object.__setattr__(self, "algorithm", check_choice("algorithm", self.algorithm, ("auto", *SCHEMES)))
+        object.__setattr__(self, "algorithm", check_choice("algorithm", self.algorithm, PRODUCTS))
         check_operand("input_type", self.input_type)
         check_operand("weight_type", self.weight_type)
         if self.filters % check_int("groups", self.groups, 1, MAX_CHANNELS):
@@ -79,15 +95,17 @@ class MacPlan:
 
     @cached_property
     def sets(self) -> int:
+        """The groups that run side by side."""
         return max(n for n in divisors(self.groups) if n == 1 or n * self.group_filters <= self.pe)
 
     @property
     def set_lanes(self) -> int:
-        """`simd`, less what a short patch could never use."""
+        """The inputs that one set takes a cycle: `simd`, less what a short patch could never use."""
         return min(self.simd, self.length)
 
     @property
     def set_filters(self) -> int:
+        """The filters that one set works on at once."""
         return min(self.pe, self.group_filters)
 
     @property
@@ -100,95 +118,121 @@ class MacPlan:
 
     @property
     def macs(self) -> int:
-        """A cycle."""
+        """The multiply-accumulates in one cycle, and so the weights in one row of `weight_table`."""
         return self.set_lanes * self.out_lanes
 
     @property
-    def beats(self) -> int:
-        """In a record, and so the cycles from one output beat to the next."""
+    def beats_per_pass(self) -> int:
+        """The input beats that one dot product consumes, and so the cycles from one output beat to the next."""
         return ceil_div(self.length, self.set_lanes)
 
     @property
     def folds(self) -> int:
+        """The passes over each record."""
         return ceil_div(self.group_filters, self.set_filters)
 
     @property
     def passes(self) -> int:
-        """Output beats for a patch."""
+        """The passes for one patch, and so its output beats."""
         return self.groups // self.sets * self.folds
 
     @property
     def cycles(self) -> int:
-        """For a patch."""
-        return self.passes * self.beats
+        """The cycles that one patch takes."""
+        return self.passes * self.beats_per_pass
 
     @cached_property
     def scheme(self) -> Scheme:
-        """Of those that `algorithm` allows, the one with the fewest DSPs; the simplest on a tie."""
-        algorithm = self.algorithm if self.set_lanes > 1 else "direct"  # one lane has nothing to pair
-        return _cheapest(algorithm, self.input_type, self.weight_type, self.set_lanes, self.set_filters, self.family)
+        """The cheapest way to multiply that `algorithm` allows."""
+        nothing_to_pair = self.algorithm == "paired" and self.set_lanes == 1
+        return cheapest(
+            "direct" if nothing_to_pair else self.algorithm,
+            input_type=self.input_type,
+            weight_type=self.weight_type,
+            simd=self.set_lanes,
+            filters=self.set_filters,
+            sets=self.sets,
+            family=self.family,
+        )
 
     @property
     def chosen_algorithm(self) -> str:
-        return next(name for name, kinds in SCHEMES.items() if type(self.scheme) in kinds)
-
-    @property
-    def multipliers(self) -> int:
-        return self.sets * self.scheme.dsps
+        return self.scheme.name
 
     @cached_property
-    def replay(self) -> RingPlan | None:
-        """The buffer that repeats each record: a ring that reads a 1 x 1 window `folds` times."""
-        if self.repeated or self.folds == 1:
+    def replay(self) -> ReorderPlan | None:
+        """The buffer that gives each record once for every fold."""
+        if self.source_repeats or self.folds == 1:
             return None
-        record = Geometry(channels=self.beats * self.in_lanes, height=1, width=1, ksize=1)
-        return RingPlan(Walk(record, word=self.in_lanes, repeats=self.folds), self.input_type)
+        return ReorderPlan(self.input_type, self.in_lanes, ((self.folds, 0), (self.beats_per_pass, 1)))
 
     @property
     def latency(self) -> int:
-        """Cycles from a record's last beat to its sums' arrival at the output queue."""
-        return TABLE_LATENCY + self.scheme.latency + (self.beats > 1) + 1
+        """Cycles from a record's last beat to its sums' arrival at the output queue.
 
-    def has_offsets(self, biased: bool) -> bool:
-        """Whether anything joins the totals. Direct products of signed inputs need no correction."""
-        return biased or not isinstance(self.scheme, Direct) or self.scheme.centre != 0
+        Fetching the weights and the scheme are followed by the accumulators, if there are any, and the offsets' adders.
+        """
+        return TABLE_LATENCY + self.scheme.latency + (self.beats_per_pass > 1) + 1
 
-    def memories(self, sum_type: IntType, biased: bool = True) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM and ROM."""
-        sums = self.out_lanes * sum_type.bits
-        tables = [RomSize(self.macs * self.weight_type.bits, self.cycles)]
-        tables += [RomSize(sums, self.passes)] * self.has_offsets(biased)
-        buffers = ResultQueue.memories(sums, self.latency, self.beats, self.wait)
-        buffers += self.replay.memories if self.replay else []
-        return [*(table for table in tables if table.depth > 1), *buffers]
+    @cached_property
+    def result_type(self) -> IntType:
+        return self.modulo or widest_sums(self.input_type, self.weight_type, self.length)
 
-    def sum_type(self, weights: NDArray[np.int64] | None = None, bias: NDArray[np.int64] | None = None) -> IntType:
-        """The narrowest type that holds every sum: for `weights` (filters, length), or else for any."""
-        x = self.input_type
-        if weights is None:
-            extremes = np.array([[self.weight_type.min], [self.weight_type.max]]) * self.length
-            positive, negative = np.maximum(extremes, 0), np.minimum(extremes, 0)
-        else:
-            positive, negative = np.maximum(weights, 0).sum(axis=1), np.minimum(weights, 0).sum(axis=1)
-        offset = 0 if bias is None else bias
-        low, high = positive * x.min + negative * x.max + offset, positive * x.max + negative * x.min + offset
-        return IntType.holding(low.min(), high.max())
+    @property
+    def queue(self) -> QueuePlan:
+        """Where the results wait for the sink."""
+        return QueuePlan(self.out_lanes * self.result_type.bits, self.latency, self.beats_per_pass, self.sink_wait)
 
-    def by_pass(self, per_filter: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Rows for each filter, as (passes, out_lanes, ...), with zeros for the lanes that have no filter."""
+    @property
+    def has_offsets(self) -> bool:
+        """Whether anything is added to the accumulators' totals: a bias, or the scheme's correction."""
+        return self.biased or self.scheme.needs_correction
+
+    def parts(self) -> Parts:
+        yield from self.datapath_parts()
+        yield from self.table_parts(rom=True)
+
+    def datapath_parts(self) -> Parts:
+        """Everything but the memories for weights and offsets."""
+        sum_bits = self.out_lanes * self.result_type.bits
+        yield self.replay
+        yield Logic.REGISTER, TABLE_LATENCY * self.in_lanes * self.scheme.centred_type.bits  # inputs await weights
+        yield from self.scheme.parts(self.result_type.bits)
+        if self.beats_per_pass > 1:
+            yield Logic.ACCUMULATOR, sum_bits
+        yield Logic.ADDER if self.has_offsets else Logic.REGISTER, sum_bits
+        yield Logic.CONTROL, 1
+        counts = self.beats_per_pass, self.cycles, self.passes
+        yield Logic.COUNTER, sum((count - 1).bit_length() + 1 for count in counts if count > 1)
+        yield self.queue
+
+    def table_parts(self, *, rom: bool) -> Parts:
+        """The memories for `weight_table` and `offset_table`. A table of one row needs none."""
+        if self.cycles > 1:
+            yield Memory("weights", self.macs * self.weight_type.bits, self.cycles, rom)
+        if self.passes > 1 and self.has_offsets:
+            yield Memory("tables", self.out_lanes * self.result_type.bits, self.passes, rom)
+
+    def sum_type(self, weights: NDArray[np.int64], bias: NDArray[np.int64] | int = 0) -> IntType:
+        """The narrowest type that holds every sum for `weights`, which are shaped (filters, length)."""
+        return narrowest_sums(self.input_type, weights, bias)
+
+    def _by_pass(self, per_filter: NDArray[np.int64]) -> NDArray[np.int64]:
+        """An array of (filters, ...) as (passes, out_lanes, ...), with zeros for the lanes that have no filter."""
         rest = per_filter.shape[1:]
         grouped = per_filter.reshape(self.groups // self.sets, -1, *rest)
         spare = self.folds * self.out_lanes - grouped.shape[1]
         return np.pad(grouped, [(0, 0), (0, spare)] + [(0, 0)] * len(rest)).reshape(self.passes, -1, *rest)
 
     def _by_beat(self, weights: NDArray[np.int64]) -> NDArray[np.int64]:
-        filled = np.pad(weights, [(0, 0), (0, self.beats * self.set_lanes - self.length)])
-        return self.by_pass(filled.reshape(self.filters, self.beats, self.set_lanes))
+        """Weights of (filters, length) as (passes, out_lanes, beats_per_pass, set_lanes)."""
+        filled = np.pad(weights, [(0, 0), (0, self.beats_per_pass * self.set_lanes - self.length)])
+        return self._by_pass(filled.reshape(self.filters, self.beats_per_pass, self.set_lanes))
 
     def weight_table(self, weights: NDArray[np.int64]) -> NDArray[np.int64]:
-        """`weights` (filters, length) in the order of use: a row each cycle, as (out_lanes, simd)."""
+        """Weights of (filters, length) in the order of use: a row for each cycle, holding (out_lanes, set_lanes)."""
         return self._by_beat(weights).swapaxes(1, 2).reshape(self.cycles, self.macs)
 
     def offset_table(self, weights: NDArray[np.int64], bias: NDArray[np.int64]) -> NDArray[np.int64]:
-        """What joins each accumulator's total, as (passes, out_lanes): the bias and the scheme's correction."""
-        return self.by_pass(bias) + self.scheme.correction(self._by_beat(weights))
+        """What is added to each accumulator's total, as (passes, out_lanes): the bias and the scheme's correction."""
+        return self._by_pass(bias) + self.scheme.correction(self._by_beat(weights))

@@ -100,6 +100,6 @@ class ConvNode(Node):
     def lag(self, period: int) -> Lag:
         """A pixel's time each to replay a patch, to sum it and to requantize. Winograd's tiles wait to become rows."""
         geometry, walked = self.layer.geometry, self.layer.window.geometry
-        tiles = 2 / walked.rows.out + 2 / walked.windows if self.layer.winograd else 0
+        tiles = self.layer.algorithm_plan.held_share
         most = window_lag(self.layer.window) + 3 / walked.windows + tiles + PIPELINE_CYCLES / period
         return Lag(data_lag(geometry), most)

@@ -1,67 +1,34 @@
 """Sizing a requantizer to its rate."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
-from operator import or_
+from functools import cached_property
 
 import numpy as np
 from amaranth.utils import ceil_log2
 from numpy.typing import NDArray
 
-from ..cells import GENERIC, Family, Ram, RomSize
+from ..cells import GENERIC, Family, Ram
+from ..cost import Logic, Memory, Multipliers, Parts, Plan
 from ..errors import ConvstreamError, check_int
 from ..params import IntType, ceil_div
 from ..params.framing import MAX_LANES
 from ..params.integers import MAX_BITS
-from ..streams import ResultQueue
-from .rule import SLOPE_BITS, Requantization
+from ..streams import QueuePlan
+from .rule import Requantization
+from .scaling import Scaling, scaling_of
 
 MOST_LOGIC_BITS = 4
 """Digits this narrow are multiplied by adders, not by a DSP."""
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """A rule in the form that the hardware runs: x * factor, less `early` bits rounded half up, then `shifts`."""
-
-    factors: tuple[tuple[int, ...], ...]
-    """For inputs that are not negative, then for negative ones if they differ."""
-    early: int
-    shifts: tuple[int, ...]
-
-    @cached_property
-    def bits(self) -> int:
-        return max(1, max(max(row) for row in self.factors).bit_length())
-
-
-@cache
-def _scaling(rule: Requantization) -> Scaling:
-    early = 31 if rule.rounding == "double" else 0
-    factors = [[m << max(0, early - s) for m, s in zip(rule.multiplier, rule.shift, strict=True)]]
-    shifts = [max(0, s - early) for s in rule.shift]
-    if rule.slope is not None:
-        factors = [[m << SLOPE_BITS for m in factors[0]], [m * rule.slope for m in factors[0]]]
-        if early:
-            early += SLOPE_BITS
-        else:
-            shifts = [s + SLOPE_BITS for s in shifts]
-    # A filter that always gives zero may have any shift; and zeros at the end of every factor cancel.
-    live = [s for m, s in zip(factors[0], shifts, strict=True) if m] or [0]
-    shifts = [s if m else min(live) for m, s in zip(factors[0], shifts, strict=True)]
-    every = reduce(or_, (m for row in factors for m in row)) or 1
-    zeros = min((every & -every).bit_length() - 1, early or min(shifts))
-    if early:
-        early -= zeros
-    else:
-        shifts = [s - zeros for s in shifts]
-    return Scaling(tuple(tuple(m >> zeros for m in row) for row in factors), early, tuple(shifts))
+ROUND_AND_CLAMP_CYCLES = 4
+"""Two cycles for each."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class RequantPlan:
-    """`lanes` values a beat, in filter order, and a beat every `interval` cycles at most.
+class RequantPlan(Plan):
+    """A requantizer that takes `lanes` values a beat, in filter order, and a beat every `interval` cycles at most.
 
-    A longer interval buys a smaller multiplier: the factor is taken a digit a cycle.
+    A longer interval buys a smaller multiplier: each factor is cut into *digits*, and a beat takes one *step* for
+    each digit.
     """
 
     rule: Requantization
@@ -76,20 +43,21 @@ class RequantPlan:
 
     @cached_property
     def scaling(self) -> Scaling:
-        return _scaling(self.rule)
+        return scaling_of(self.rule)
 
     @property
     def beats(self) -> int:
-        """From one use of a filter's constants to the next."""
+        """The beats of a pixel, and so from one use of a filter's constants to the next."""
         return ceil_div(self.rule.filters, self.lanes)
 
     @cached_property
     def biased_type(self) -> IntType:
+        """The type of an input plus the rule's bias."""
         return IntType.holding(self.input_type.min + min(self.rule.bias), self.input_type.max + max(self.rule.bias))
 
     @cached_property
     def steps(self) -> int:
-        """Cycles for a beat: the fewest that give the smallest multiplier that the interval allows."""
+        """The cycles that a beat takes: the fewest that give the smallest multiplier that the interval allows."""
         bits = self.scaling.bits
 
         def size(steps: int) -> tuple[int, int]:
@@ -107,10 +75,6 @@ class RequantPlan:
             return 0
         return self.family.dsps(self.lanes, self.biased_type.bits, digit_bits + 1)
 
-    @property
-    def multipliers(self) -> int:
-        return self._dsps(self.digit_bits)
-
     @cached_property
     def extra_shifts(self) -> list[int]:
         """What the barrel shifter adds to the least shift, for each filter."""
@@ -127,35 +91,75 @@ class RequantPlan:
 
     @property
     def barrel_stages(self) -> int:
+        """The barrel shifter has a stage for each bit of `extra_shifts`."""
         return max(self.extra_shifts).bit_length()
 
     @property
     def latency(self) -> int:
         """Cycles from taking a beat to its results' arrival at the output queue."""
-        if self.multipliers:
+        if self.digit_bits > MOST_LOGIC_BITS:
             product = self.family.multiply_latency(self.biased_type.bits, self.digit_bits + 1)
         else:
             product = 1 + ceil_log2(self.digit_bits)
-        options = any(self.rule.bias), self.rule.slope is not None, self.steps > 1, self.scaling.early > 0
-        return self.steps + Ram.LATENCY + product + sum(options) + self.barrel_stages + 4
+        # The bias, the choice of a leaky factor, joining the digits and the early shift each take a cycle if present.
+        options = any(self.rule.bias), self.rule.slope is not None, self.steps > 1, self.scaling.early_shift > 0
+        return self.steps + Ram.LATENCY + product + sum(options) + self.barrel_stages + ROUND_AND_CLAMP_CYCLES
 
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM and ROM. A table that is the same for all filters and steps is none."""
+    def parts(self) -> Parts:
+        lanes, rule, stages = self.lanes, self.rule, self.barrel_stages
+        value_bits, output_bits = self.biased_type.bits - self.ignored_bits, self.output_type.bits
+        (least, most), result_bits = self.reach, IntType.holding(*self.reach).bits
+        yield Logic.CONTROL, 1 + (self.steps > 1)
+        yield from self._table_parts()
+        yield from self._product_parts(value_bits)
+        # A value is held and delayed twice to meet its factor, and a result is registered thrice on its way out.
+        yield Logic.REGISTER, lanes * (3 * value_bits + result_bits + 2 * output_bits)
+        yield Logic.ADDER, lanes * (result_bits * (1 + (self.scaling.early_shift > 0)) + value_bits * any(rule.bias))
+        shifter_bits = stages * result_bits + (1 << stages) - 1
+        yield Logic.MUX, lanes * shifter_bits
+        yield Logic.REGISTER, lanes * shifter_bits
+        yield Logic.MASK, lanes * output_bits
+        # A low end of zero is only a sign bit.
+        comparators = bool(rule.low and least < rule.low) + (rule.high is not None and most > rule.high)
+        yield Logic.COMPARE, lanes * result_bits * comparators
+        yield QueuePlan(lanes * output_bits, self.latency, self.steps)
+
+    def _table_parts(self) -> Parts:
+        """The ROMs of biases, shifts and digits, with their counters. A table that never varies is constants."""
         factors = self.scaling.factors
-        tables = [
-            (self.rule.bias, self.biased_type.bits, self.beats),
-            (self.extra_shifts, self.barrel_stages, self.beats),
-            ((*factors[0], *range(self.steps - 1)), self.digit_bits * len(factors), self.beats * self.steps),
-        ]
-        roms = [RomSize(self.lanes * bits, rows) for values, bits, rows in tables if rows > 1 and len(set(values)) > 1]
-        return [*roms, *ResultQueue.memories(self.lanes * self.output_type.bits, self.latency, self.steps)]
+        for varies, bits, rows in (
+            (len(set(self.rule.bias)) > 1, self.biased_type.bits, self.beats),
+            (self.barrel_stages > 0, self.barrel_stages, self.beats),
+            (self.steps > 1 or len(set(factors[0])) > 1, self.digit_bits * len(factors), self.beats * self.steps),
+        ):
+            if varies and rows > 1:
+                yield Memory("tables", self.lanes * bits, rows, rom=True)
+                yield Logic.COUNTER, rows.bit_length() + 1
+
+    def _product_parts(self, value_bits: int) -> Parts:
+        lanes, digit_bits = self.lanes, self.digit_bits
+        if self.rule.slope is not None:
+            yield Logic.MUX, lanes * digit_bits
+        if dsps := self._dsps(digit_bits):
+            yield Multipliers(dsps, lanes, self.biased_type.bits, digit_bits + 1)
+            yield Logic.LIMB, max(0, dsps - lanes) * (value_bits + digit_bits)
+            if not self.family.instantiates_dsps:
+                yield Logic.DSP_REGISTER, lanes * self.family.LATENCY * (value_bits + digit_bits)
+        elif self.scaling.bits > 1:
+            yield Logic.MASK, lanes * digit_bits * value_bits
+            yield Logic.REGISTER, lanes * digit_bits * value_bits
+            yield Logic.ADDER, lanes * (digit_bits - 1) * (value_bits + 2)
+        if self.steps > 1:
+            yield Logic.COUNTER, self.steps.bit_length() + 1
+            yield Logic.ACCUMULATOR, lanes * (value_bits + digit_bits)
+            yield Logic.MUX, lanes * value_bits
+            yield Logic.REGISTER, lanes * digit_bits * (self.steps - 1)
 
     @cached_property
     def reach(self) -> tuple[int, int]:
-        """Bounds on a result before it is clamped."""
+        """The least and the greatest that a result can be before it is clamped."""
         x, scaling = self.biased_type, self.scaling
-        shifts = [s + scaling.early for s in scaling.shifts]
+        shifts = [s + scaling.early_shift for s in scaling.shifts]
         low = min(x.min * m >> s for m, s in zip(scaling.factors[-1], shifts, strict=True))
         high = max(-(-x.max * m >> s) for m, s in zip(scaling.factors[0], shifts, strict=True))
         return low + self.rule.zero_point, high + self.rule.zero_point
@@ -172,7 +176,7 @@ class RequantPlan:
         return element
 
     def by_beat(self, per_filter: "tuple[int, ...] | list[int]") -> NDArray[np.int64]:
-        """As (beats, lanes). Lanes beyond the filters repeat them: whole pixels, or lanes to be zeroed."""
+        """The values as (beats, lanes). Lanes past the last filter start again, as a beat of whole pixels needs."""
         return np.resize(np.array(per_filter, np.int64), (self.beats, self.lanes))
 
     def digit_table(self) -> NDArray[np.int64]:

@@ -1,4 +1,4 @@
-"""The requantizer."""
+"""The requantizer, which scales wide sums down to the output's type."""
 
 from typing import Any
 
@@ -12,8 +12,9 @@ from ..cells import Pipeline, Ram, Timed, delayed, rom
 from ..cells.pipeline import to_signed, wrapped
 from ..params import IntType
 from ..params.framing import lane_stream
-from ..streams import Loops, ResultQueue, chain
+from ..streams import Loops, ResultQueue
 from .plan import MOST_LOGIC_BITS, RequantPlan
+from .rounding import clamp, round_half_up
 
 
 class Requantizer(wiring.Component):
@@ -41,8 +42,8 @@ class Requantizer(wiring.Component):
         plan, pipe = self.plan, Pipeline(m)
 
         # Time 0 is a step's cycle in `held`. A beat stays there for all its steps.
-        busy = Signal()
-        room = Signal()
+        busy = Signal()  # `held` holds a beat
+        room = Signal()  # the output queue can take one more result
         held = Signal(self.i.payload.shape(), reset_less=True)
         m.submodules.steps = steps = Loops({"step": plan.steps}, busy)
         free = ~busy | steps.last
@@ -71,12 +72,13 @@ class Requantizer(wiring.Component):
         if plan.steps > 1:
             opening = ~delayed(m, busy & ~steps.last, products[0].time + 1, "continuing")
             products = [self._join_digits(m, product, opening) for product in products]
-        if plan.scaling.early:
-            products = [_round_early(pipe, product, plan.scaling.early) for product in products]
+        if plan.scaling.early_shift:
+            products = [round_half_up(pipe, product, plan.scaling.early_shift) for product in products]
 
         amount_type = IntType(max(1, plan.barrel_stages), False)
         amounts = table("shifts", plan.by_beat(plan.extra_shifts), amount_type, closing, products[0].time)
-        results = [self._clamp(pipe, self._round(pipe, *each)) for each in zip(products, amounts, strict=True)]
+        limits = plan.reach, plan.rule.low, plan.rule.high, plan.output_type.shape
+        results = [clamp(pipe, self._round(pipe, *each), *limits) for each in zip(products, amounts, strict=True)]
 
         time = plan.latency - plan.steps
         queue = ResultQueue(self.o.signature, latency=plan.latency, interval=plan.steps, family=plan.family)
@@ -87,11 +89,12 @@ class Requantizer(wiring.Component):
             queue.i.valid.eq(delayed(m, closing, time, "closed", reset=True)),
         ]
         m.submodules.pixel = pixel = Loops({"beat": plan.beats}, queue.i.valid)
+        # The lanes of a pixel's last beat that hold a filter.
         filled = (plan.rule.filters - 1) % plan.lanes + 1 if plan.lanes % plan.rule.filters else plan.lanes
         for lane, result in enumerate(results):
             value = pipe.at(result, time)
             m.d.comb += queue.i.payload[lane].eq(value if lane < filled else Mux(pixel.last, 0, value))
-        chain(m, queue.o, {}, self.o)
+        wiring.connect(m, queue.o, wiring.flipped(self.o))
         return m
 
     def _multiply(self, pipe: Pipeline, values: list[Timed], digits: list[Timed]) -> list[Timed]:
@@ -142,32 +145,17 @@ class Requantizer(wiring.Component):
             time += 1
         whole = value.shift_right(1)
         away = sticky.value | ~value[-1]
-        wins_tie = {
+        # With the bit below the point set, the fraction is a half or more. Each rule says when that rounds up.
+        rounds_up = {
             "floor": 0,
             "half-up": 1,
             "half-even": sticky.value | whole[0],
             "half-away": away,
             "double": away,
         }
-        up = delayed(pipe.m, value[0] & wins_tie[rule.rounding], 1, "up")
+        up = delayed(pipe.m, value[0] & rounds_up[rule.rounding], 1, "up")
         bits = IntType.holding(*self.plan.reach).bits
         whole = delayed(pipe.m, wrapped(whole, bits), 1, "whole")
-        rounded = (Cat(Const(1, 1), whole).as_signed() + Cat(up, Const(rule.zero_point, bits)).as_signed()).shift_right(
-            1
-        )
-        return pipe.register(wrapped(rounded, bits), time + 1, "rounded")
-
-    def _clamp(self, pipe: Pipeline, item: Timed) -> Timed:
-        rule, (least, most) = self.plan.rule, self.plan.reach
-        shape = self.plan.output_type.shape
-        result = delayed(pipe.m, wrapped(item.value, shape.width), 1, "unclamped")
-        if rule.low is not None and least < rule.low:
-            result = Mux(delayed(pipe.m, item.value < rule.low, 1, "too_low"), Const(rule.low, shape), result)
-        if rule.high is not None and most > rule.high:
-            result = Mux(delayed(pipe.m, item.value > rule.high, 1, "too_high"), Const(rule.high, shape), result)
-        return pipe.register(wrapped(result, shape.width), item.time + 1, "clamped")
-
-
-def _round_early(pipe: Pipeline, product: Timed, bits: int) -> Timed:
-    """product / 2**bits, rounded half up."""
-    return pipe.register((product.value.shift_right(bits - 1) + 1).shift_right(1), product.time, "early")
+        # One adder forms whole + zero point + up: an extra low bit turns `up` into its carry.
+        total = Cat(Const(1, 1), whole).as_signed() + Cat(up, Const(rule.zero_point, bits)).as_signed()
+        return pipe.register(wrapped(total.shift_right(1), bits), time + 1, "rounded")

@@ -12,7 +12,9 @@ from ..params import IntType
 
 ROUNDINGS = ("half-up", "half-even", "half-away", "floor", "double")
 SLOPE_BITS = 16
+"""A leaky slope is held as a fraction of 2**SLOPE_BITS."""
 MULTIPLIER_TYPE = IntType(31, False)
+"""As wide as TensorFlow Lite's fixed-point multipliers."""
 SHIFT_TYPE = IntType(6, False)
 
 

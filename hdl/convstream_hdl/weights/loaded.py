@@ -1,7 +1,8 @@
 """A layer whose weights are loaded at run time."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from amaranth import Module, Signal, Value
 from amaranth.lib import stream, wiring
@@ -9,16 +10,55 @@ from amaranth.lib.wiring import In
 
 from ..cells import Ram, delayed
 from ..cells.memory import lanes_of
-from ..layer.conv import join_layer
-from ..mac.array import MacDatapath
+from ..cost import Logic, Parts
+from ..mac.array import MacDatapath, row_counter
 from ..params import IntType
-from ..streams import Loops
+from ..streams import Loops, chain
 from ..streams.chain import hold
-from .plan import LoadedPlan
 from .port import WeightReceiver, gate
+from .ported import PortedLayer, PortedPlan
+from .storage import Integers, Storage
 
-SETTLING = 3
+if TYPE_CHECKING:
+    from ..layer import LayerPlan
+
+PORT_BITS = 32
+"""The default width of the weight port, which is that of a common bus."""
+SETTLING_CYCLES = 3
 """Cycles from a set's last beat until the RAMs hold it."""
+FRAME_COUNT_BITS = 16
+"""The width of the count of frames inside the layer. Even frames of one beat cannot fill it."""
+
+
+@dataclass(frozen=True)
+class Loaded(Storage):
+    """All weights are kept in RAM, and may be replaced between frames through a port of `lanes` weights."""
+
+    lanes: int | None = None
+
+    def plan(self, layer: "LayerPlan") -> PortedPlan:
+        return _LoadedPlan(layer, self.lanes)
+
+    def component(self, layer: "LayerPlan", weights: Integers, bias: Integers) -> wiring.Component:
+        return LoadedLayer(layer)
+
+
+class _LoadedPlan(PortedPlan):
+    @property
+    def default_lanes(self) -> int:
+        return min(self.layer.algorithm_plan.array.macs, PORT_BITS // self.layer.weight_type.bits)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"load_weights": True, "weight_lanes": self.port.lanes}
+
+    def parts(self) -> Parts:
+        mac = self.layer.mac
+        yield from super().parts()
+        yield from mac.datapath_parts()
+        yield from mac.table_parts(rom=False)
+        yield Logic.ADDER, 2.5 * FRAME_COUNT_BITS  # the count goes up and down, and is compared with zero
+        yield Logic.COUNTER, 2 * self.layer.output.beats.bit_length() + mac.cycles.bit_length()
 
 
 class _LoadedArray(MacDatapath):
@@ -26,9 +66,9 @@ class _LoadedArray(MacDatapath):
 
     weights: stream.Interface
 
-    def __init__(self, plan: LoadedPlan) -> None:
+    def __init__(self, plan: _LoadedPlan) -> None:
         self.receiver = WeightReceiver(plan.port, lag=0)
-        super().__init__(plan.mac, plan.sums, weights=In(plan.port.framing.signature))
+        super().__init__(plan.layer.mac, plan.layer.sums, weights=In(plan.port.framing.signature))
 
     def next_weights(self, m: Module, step: Value) -> Sequence[Value]:
         m.submodules.receiver = receiver = self.receiver
@@ -44,52 +84,48 @@ class _LoadedArray(MacDatapath):
     def _table(
         self, m: Module, name: str, depth: int, element: IntType, row: Value, write: Value, step: Value
     ) -> list[Value]:
-        """Rows are written in turn, and read in turn."""
+        """A table that takes the next `row` on each `write`, and gives its next row for each `step`."""
         if depth == 1:
             hold(m, only := Signal(len(row), name=name), row, write)
             return lanes_of(only, element)
         m.submodules[f"{name}_ram"] = ram = Ram(width=len(row), depth=depth, family=self.plan.family)
         m.submodules[f"{name}_written"] = written = Loops({"row": depth}, write)
-        m.submodules[f"{name}_read"] = read = Loops({"row": depth}, delayed(m, step, 1, f"{name}_step", reset=True))
         m.d.comb += [
             ram.w_en.eq(write),
             ram.w_addr.eq(written.index("row")),
             ram.w_data.eq(row),
-            ram.r_addr.eq(read.index("row")),
+            ram.r_addr.eq(row_counter(m, name, depth, step)),
         ]
         return lanes_of(ram.r_data, element)
 
 
-class LoadedLayer(wiring.Component):
+class LoadedLayer(PortedLayer[_LoadedPlan]):
     """A ConvLayer that takes its weights and bias on the stream `weights`, as `plan.pack` lays them out.
 
+    `plan` must have `storage=Loaded()`.
     Every frame is computed with one whole set. No frame starts before the first set after a reset. Once a new
     set is on offer, no further frame starts; the set is taken when the frames under way have left `o`.
     """
 
-    i: stream.Interface
-    weights: stream.Interface
-    o: stream.Interface
-
-    def __init__(self, plan: LoadedPlan) -> None:
-        self.plan = plan
-        super().__init__(plan.ports)
+    storage_type = _LoadedPlan
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan, array = self.plan, _LoadedArray(self.plan)
+        plan, array = self.plan, _LoadedArray(self.storage)
         admitted = plan.input.signature.create(path=("admitted",))
-        join_layer(m, plan, admitted, array, self.o)
+        chain(m, admitted, plan.blocks(array), self.o)
 
+        # `usable`: the tables hold a whole set. `loading`: they are being rewritten. `accepting`: its beats may pass.
         usable, loading, accepting = Signal(name="usable"), Signal(name="loading"), Signal(name="accepting")
+        # `starting`: a frame's first beat is let in. `entering`: more of its beats are due. `empty`: none is inside.
         starting, entering, empty = Signal(name="starting"), Signal(name="entering"), Signal(name="empty")
-        under_way = Signal(16)
+        under_way = Signal(FRAME_COUNT_BITS)
         m.d.comb += starting.eq(self.i.valid & usable & ~entering & ~self.weights.valid)
         gate(m, self.i, admitted, entering | usable & ~self.weights.valid)
         gate(m, self.weights, array.weights, accepting)
         entered = _ends(m, "input", self.i, plan.input.beats)
         left = delayed(m, _ends(m, "output", self.o, plan.output.beats), 1, "left", reset=True)
-        received = _ends(m, "set", self.weights, plan.port.framing.beats)
+        received = _ends(m, "set", self.weights, self.storage.port.framing.beats)
         started = delayed(m, starting, 1, "started", reset=True)
         m.d.sync += [
             entering.eq((entering | starting) & ~entered),
@@ -100,7 +136,7 @@ class LoadedLayer(wiring.Component):
             m.d.sync += [loading.eq(1), accepting.eq(1), usable.eq(0)]
         with m.If(received):
             m.d.sync += accepting.eq(0)
-        with m.If(delayed(m, received, SETTLING, "settling", reset=True)):
+        with m.If(delayed(m, received, SETTLING_CYCLES, "settling", reset=True)):
             m.d.sync += [loading.eq(0), usable.eq(1)]
         return m
 

@@ -20,9 +20,10 @@ from ..streams import Loops
 
 @dataclass(frozen=True)
 class WeightFormat:
-    """For each pass of the array: its row of `offset_table` as bits, then its rows of `weight_table`.
+    """The layout of a set: all that the array `mac` needs for one patch, in the order that it is used.
 
-    Each row starts a new beat of `lanes` weights.
+    For each of the array's passes, a set holds that pass's row of `mac.offset_table`, packed as sums of `sum_type`,
+    and then its rows of `mac.weight_table`. A beat holds `lanes` weights, and each row starts a new beat.
     """
 
     mac: MacPlan
@@ -30,21 +31,27 @@ class WeightFormat:
     lanes: int
 
     @property
+    def beat_bits(self) -> int:
+        return self.lanes * self.mac.weight_type.bits
+
+    @property
     def offset_bits(self) -> int:
+        """The width of a row of offsets."""
         return self.mac.out_lanes * self.sum_type.bits
 
     @property
     def offset_beats(self) -> int:
-        return ceil_div(self.offset_bits, self.lanes * self.mac.weight_type.bits)
+        return ceil_div(self.offset_bits, self.beat_bits)
 
     @property
     def row_beats(self) -> int:
+        """The beats that bring one row of weights."""
         return ceil_div(self.mac.macs, self.lanes)
 
     @cached_property
     def framing(self) -> Framing:
-        """Of one set."""
-        beats = self.offset_beats + self.mac.beats * self.row_beats
+        """One set, seen as a frame with a pixel for each pass."""
+        beats = self.offset_beats + self.mac.beats_per_pass * self.row_beats
         return Framing((self.mac.passes, beats * self.lanes), self.lanes, self.mac.weight_type)
 
     def pack(self, weights: NDArray[np.int64], bias: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -55,7 +62,7 @@ class WeightFormat:
                 f"with this bias the sums need {needed}, but the layer has {self.sum_type}: "
                 "generate it with a bias at least as large"
             )
-        digits = self.offset_beats * self.lanes
+        digits = self.offset_beats * self.lanes  # the offsets' bits travel cut into pieces of a weight's width
         words = pack_rows(mac.offset_table(weights, bias), self.sum_type.bits)
         words = np.pad(words, [(0, 0), (0, ceil_div(digits * mac.weight_type.bits, 64) - words.shape[1])])
         rows = np.pad(mac.weight_table(weights), [(0, 0), (0, -mac.macs % self.lanes)])
@@ -96,8 +103,8 @@ class WeightReceiver(wiring.Component):
         in_offsets = Signal(init=1)
         offset_step = Signal()
         row_step = Signal()
-        m.submodules.offset_beats = head = Loops({"beat": layout.offset_beats}, offset_step)
-        m.submodules.row_beats = body = Loops({"row": layout.mac.beats, "beat": layout.row_beats}, row_step)
+        m.submodules.offset_beats = offsets = Loops({"beat": layout.offset_beats}, offset_step)
+        m.submodules.row_beats = rows = Loops({"row": layout.mac.beats_per_pass, "beat": layout.row_beats}, row_step)
         m.d.comb += [
             self.i.ready.eq(~self.full | self.take),
             offset_step.eq(self.i.valid & self.i.ready & in_offsets),
@@ -105,10 +112,10 @@ class WeightReceiver(wiring.Component):
         ]
         with m.If(self.i.ready):
             m.d.sync += [
-                self.full.eq(self.i.valid & ~in_offsets & body.wraps("beat")),
-                self.first.eq(~body.at_least("row", 1)),
+                self.full.eq(self.i.valid & ~in_offsets & rows.wraps("beat")),
+                self.first.eq(~rows.at_least("row", 1)),
             ]
-        with m.If(offset_step & head.last | row_step & body.last):
+        with m.If(offset_step & offsets.last | row_step & rows.last):
             m.d.sync += in_offsets.eq(~in_offsets)
 
         beat = delayed(m, Value.cast(self.i.payload), self.lag, "beat")

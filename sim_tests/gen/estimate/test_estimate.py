@@ -2,10 +2,11 @@ import pytest
 
 import convstream
 from convstream import ConvstreamError
-from convstream.estimate import estimate, estimate_memories
-from convstream.estimate.logic import TERMS
-from convstream.estimate.memories import CELLS
+from convstream.estimate import estimate
 from convstream.estimate.model import coefficients
+from convstream_boards.families import VENDOR_FAMILIES
+from convstream_hdl.cost import Logic
+from convstream_hdl.streams import FifoPlan
 
 LAYER = {"channels": 6, "height": 20, "width": 100, "ksize": 3, "pad": 1, "filters": 12, "simd": 6, "pe": 2}
 
@@ -25,12 +26,12 @@ LAYER = {"channels": 6, "height": 20, "width": 100, "ksize": 3, "pad": 1, "filte
     ],
 )
 def test_block_rams_of_memories_that_fill_them(family, width, depth, blocks):
-    assert estimate_memories([(width, depth)], family).block_rams == blocks
+    assert estimate(FifoPlan(width, depth), family).block_rams == blocks
 
 
 def test_every_family_has_coefficients_for_known_terms():
-    assert set(coefficients()) == set(CELLS)
-    assert all(set(prices) <= set(TERMS) for family in coefficients().values() for prices in family.values())
+    assert set(coefficients()) == set(VENDOR_FAMILIES)
+    assert all(set(prices) <= set(Logic) for family in coefficients().values() for prices in family.values())
     with pytest.raises(ConvstreamError, match="family must be one of"):
         estimate(convstream.conv(**LAYER).plan, "cyclone")
 
@@ -45,7 +46,7 @@ def test_every_family_has_coefficients_for_known_terms():
     ],
 )
 def test_the_estimate_still_matches_synthesis(family, target):
-    """If the hardware has changed, bring logic.py into line and run benchmarks/estimates.py."""
+    """If the hardware has changed, bring its plan's `parts` into line and run benchmarks/estimates.py."""
     design = convstream.conv(**LAYER, shift=9, relu=True, output_type="u8", target=target)
     size, report = estimate(design.plan, family), convstream.synth(design, family=family, route=False)
     assert size.dsps == report.dsps and abs(size.block_rams - report.block_rams) <= 1

@@ -7,20 +7,20 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..cells import delayed
-from ..cells.memory import lanes_of
-from ..layer.conv import join_layer
-from ..mac.array import MacDatapath
-from ..mac.plan import TABLE_LATENCY
-from ..params.framing import lane_stream
-from ..streams import Loops, Skid, Stage, chain
-from ..streams.chain import hold
-from ..streams.delay import delay_line
-from ..window.ring import RingWindow
+from ...cells import delayed
+from ...cells.memory import lanes_of
+from ...mac.array import MacDatapath
+from ...mac.plan import TABLE_LATENCY
+from ...params.framing import lane_stream
+from ...streams import Loops, Skid, Stage, chain
+from ...streams.chain import hold
+from ...streams.delay import delay_line
+from ...window import Reorder
+from ..port import WeightReceiver, gate
+from ..ported import PortedLayer
 from .plan import TiledPlan
-from .port import WeightReceiver, gate
 
-LAG = TABLE_LATENCY - 1
+ROW_LAG = TABLE_LATENCY - 1
 """Cycles from a row's first step to the loading of the register that holds it."""
 
 
@@ -31,8 +31,8 @@ class _Products(MacDatapath):
     offsets: Signal
 
     def __init__(self, plan: TiledPlan) -> None:
-        row_bits = plan.products.macs * plan.weight_type.bits
-        super().__init__(plan.products, plan.sums, row=In(row_bits), offsets=In(plan.port.offset_bits))
+        row_bits = plan.products.macs * plan.layer.weight_type.bits
+        super().__init__(plan.products, plan.layer.sums, row=In(row_bits), offsets=In(plan.port.offset_bits))
 
     def next_weights(self, m: Module, step: Value) -> Sequence[Value]:
         return lanes_of(self.row, self.plan.weight_type)
@@ -44,8 +44,10 @@ class _Products(MacDatapath):
 class TiledArray(wiring.Component):
     """Takes and gives what a MacArray does, with a set on `weights` for each tile.
 
-    i -> fill -> patch ring -> products -> a sum for each patch -> sum ring -> drop -> o
-                                  ^ one row of weights
+    i -> fill -> patch buffer -> products -> a sum for each patch -> sum buffer -> drop -> o
+                                    ^ one row of weights
+
+    `fill` adds the idle patches that complete a frame's last tile, and `drop` removes their sums.
     """
 
     i: stream.Interface
@@ -56,16 +58,16 @@ class TiledArray(wiring.Component):
         self.plan = plan
         super().__init__(
             {
-                "i": In(lane_stream(plan.input_type, plan.mac.in_lanes)),
+                "i": In(lane_stream(plan.layer.input_type, plan.array.in_lanes)),
                 "weights": In(plan.port.framing.signature),
-                "o": Out(lane_stream(plan.sums, plan.mac.out_lanes)),
+                "o": Out(lane_stream(plan.layer.sums, plan.array.out_lanes)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         plan = self.plan
-        beats = lane_stream(plan.input_type, plan.mac.in_lanes)
+        beats = lane_stream(plan.layer.input_type, plan.array.in_lanes)
         filled, shuffled = (beats.create(path=(name,)) for name in ("filled", "shuffled"))
         totals, ordered = (self.o.signature.create(path=(name,)) for name in ("totals", "ordered"))
         m.submodules.products = products = _Products(plan)
@@ -74,12 +76,14 @@ class TiledArray(wiring.Component):
         gate(m, self.i, filled, ~idle)
         with m.If(idle):
             m.d.comb += filled.valid.eq(1)
-        chain(m, filled, {"patches": RingWindow(plan.patch_ring, plan.family, skid=True)}, shuffled)
+        chain(m, filled, {"patches": Reorder(plan.patch_buffer, plan.layer.family)}, shuffled)
         gate(m, shuffled, products.i, self._feed(m, products))
 
         self._accumulate(m, products.o, totals)
-        chain(m, totals, {"stage": Stage(totals.signature), "sums": RingWindow(plan.sum_ring, plan.family)}, ordered)
-        idle = self._idle(m, "ordered", ordered, plan.mac.passes)
+        chain(
+            m, totals, {"stage": Stage(totals.signature), "sums": Reorder(plan.sum_buffer, plan.layer.family)}, ordered
+        )
+        idle = self._idle(m, "ordered", ordered, plan.array.passes)
         gate(m, ordered, self.o, ~idle)
         with m.If(idle):
             m.d.comb += ordered.ready.eq(1)
@@ -88,24 +92,24 @@ class TiledArray(wiring.Component):
     def _idle(self, m: Module, name: str, port: Any, beats: int) -> Value:
         """High while a stream of `beats` a patch is at the patches that only fill a frame's last tile."""
         plan = self.plan
-        loops = Loops({"patch": plan.tiles * plan.patches, "beat": beats}, port.valid & port.ready)
+        loops = Loops({"patch": plan.sets_per_frame * plan.patches, "beat": beats}, port.valid & port.ready)
         m.submodules[f"{name}_beats"] = loops
-        return loops.at_least("patch", plan.geometry.windows)
+        return loops.at_least("patch", plan.layer.geometry.windows)
 
     def _feed(self, m: Module, products: _Products) -> Value:
         """Give `products` its weights and offsets. The result is high while it may take a beat."""
         plan, step = self.plan, products.i.valid & products.i.ready
-        m.submodules.receiver = receiver = WeightReceiver(plan.port, lag=LAG)
+        m.submodules.receiver = receiver = WeightReceiver(plan.port, lag=ROW_LAG)
         chain(m, self.weights, {"weight_skid": Skid(plan.port.framing.signature)}, receiver.i)
         m.submodules.steps = steps = Loops({"patch": plan.patches}, step)
         row_begun = steps.at_least("patch", 1)
         m.d.comb += receiver.take.eq(step & ~row_begun)
-        hold(m, products.row, receiver.row, delayed(m, receiver.take, LAG, "row_due"))
+        hold(m, products.row, receiver.row, delayed(m, receiver.take, ROW_LAG, "row_due"))
 
         # The offsets join each pass's first row. They wait in as few registers as the time between passes allows.
         due, opening = plan.products.latency - 2, receiver.take & receiver.first
         offsets: Value = receiver.offsets
-        for time in range(LAG, due, plan.patches * plan.mac.beats):
+        for time in range(ROW_LAG, due, plan.patches * plan.array.beats_per_pass):
             hold(m, waiting := Signal(len(offsets)), offsets, delayed(m, opening, time, "opening"))
             offsets = waiting
         offsets = Mux(delayed(m, receiver.first, due, "first"), offsets, 0)
@@ -115,42 +119,40 @@ class TiledArray(wiring.Component):
     def _accumulate(self, m: Module, terms: Any, totals: Any) -> None:
         """Each patch's running sums go round a delay line, and leave with the last row of a pass."""
         plan, step = self.plan, terms.valid & terms.ready
-        if plan.mac.beats == 1:
+        if plan.array.beats_per_pass == 1:
             chain(m, terms, {}, totals)
             return
-        m.submodules.terms = loops = Loops({"row": plan.mac.beats, "patch": plan.patches}, step)
-        closing = loops.at_least("row", plan.mac.beats - 1)
-        earlier = delay_line(m, "running", Cat(totals.payload), 2, plan.patches, step, plan.family)[0]
-        for total, term, before in zip(totals.payload, terms.payload, lanes_of(earlier, plan.sums), strict=True):
+        m.submodules.terms = loops = Loops({"row": plan.array.beats_per_pass, "patch": plan.patches}, step)
+        closing = loops.at_least("row", plan.array.beats_per_pass - 1)
+        earlier = delay_line(m, "running", Cat(totals.payload), 2, plan.patches, step, plan.layer.family)[0]
+        for total, term, before in zip(totals.payload, terms.payload, lanes_of(earlier, plan.layer.sums), strict=True):
             m.d.comb += total.eq(term + Mux(loops.at_least("row", 1), before, 0))
         m.d.comb += [totals.valid.eq(terms.valid & closing), terms.ready.eq(totals.ready | ~closing)]
 
 
-class TiledLayer(wiring.Component):
-    """A ConvLayer that stores no weights: it takes `plan.tiles` sets a frame on `weights`, as `plan.pack` gives.
+class TiledLayer(PortedLayer[TiledPlan]):
+    """A ConvLayer that stores no weights: it takes a set on `weights` for each tile, as `plan.pack` lays it out.
 
-    Reset abandons the present frame and the present set.
+    `plan` must have `storage=Tiled(tile)`. Reset abandons the present frame and the present set.
     """
 
-    i: stream.Interface
-    weights: stream.Interface
-    o: stream.Interface
-
-    def __init__(self, plan: TiledPlan) -> None:
-        self.plan = plan
-        super().__init__(plan.ports)
+    storage_type = TiledPlan
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        array = TiledArray(self.plan)
-        chain(m, self.weights, {}, array.weights)
+        array = TiledArray(self.storage)
+        wiring.connect(m, wiring.flipped(self.weights), array.weights)
         results = self.plan.output.signature.create(path=("results",))
-        join_layer(m, self.plan, self.i, array, results)
+        chain(m, self.i, self.plan.blocks(array), results)
         gate(m, results, self.o, self._on_time(m))
         return m
 
     def _on_time(self, m: Module) -> Value:
-        """Where the array is not the slowest block, the plan's period is a bound: keep frames' ends to it."""
+        """High while an output beat may leave.
+
+        Where the array is not the slowest block, the plan's period is only an upper bound. A frame's last beat is
+        then held until that period has passed since the one before, so that the period is exact.
+        """
         plan = self.plan
         if plan.cycles_per_frame == plan.mac_cycles:
             return Const(1, 1)

@@ -1,7 +1,8 @@
 """Winograd's input and output transforms along one axis, on a stream.
 
-Both take four slots of `gap` beats each, and work on beats that are `gap` apart. They move whenever `o.ready`
-is high, which therefore must not wait for `o.valid`.
+A tile's four elements along the axis are `gap` beats apart, so the stream falls into rounds of four *slots* of
+`gap` beats each. Each of a beat's `lanes` is transformed alone. Both transforms move whenever `o.ready` is high,
+which therefore must not wait for `o.valid`.
 """
 
 from typing import Any
@@ -10,14 +11,14 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..cells import Family
-from ..cells.memory import lanes_of
-from ..cells.pipeline import fitted
-from ..params import IntType
-from ..params.framing import lane_stream
-from ..streams import Loops
-from ..streams.chain import hold
-from ..streams.delay import delay_line, loop_delay
+from ...cells import Family
+from ...cells.memory import lanes_of
+from ...cells.pipeline import fitted
+from ...params import IntType
+from ...params.framing import lane_stream
+from ...streams import Loops
+from ...streams.chain import hold
+from ...streams.delay import delay_line, loop_delay
 
 
 class _Transform(wiring.Component):
@@ -29,7 +30,7 @@ class _Transform(wiring.Component):
         super().__init__({"i": In(lane_stream(element, lanes)), "o": Out(lane_stream(result, lanes))})
 
     def _slots(self, m: Module) -> tuple[Value, Loops]:
-        """A signal for each beat taken, and the count of them."""
+        """A signal that is high as each beat is taken, and the loops that say which slot that beat is in."""
         take = Signal()
         m.d.comb += [self.i.ready.eq(self.o.ready), take.eq(self.i.valid & self.o.ready)]
         m.submodules.slots = loops = Loops({"slot": 4, "beat": self.gap}, take)
@@ -53,12 +54,12 @@ class InputTransform(_Transform):
         take, loops = self._slots(m)
         odd, late = loops.index("slot")[0], loops.index("slot")[1]
         taps = delay_line(m, "earlier", Value.cast(self.i.payload), 3, self.gap, take, self.family)
-        now, later = [], []
+        now, later = [], []  # the results that leave at once, and those that wait two slots
         for oldest, middle, newest in zip(*(lanes_of(tap, self.element) for tap in taps), strict=True):
             now.append(Mux(odd, middle - oldest, middle + newest))
             later.append(oldest - newest)
 
-        draining = Signal()
+        draining = Signal()  # the results that waited are leaving
         giving = draining | self.i.valid & late
         m.submodules.drained = drained = Loops({"beat": 2 * self.gap}, self.o.ready & draining)
         waited, _ = delay_line(m, "waiting", self._beat(later), 2, 2 * self.gap, self.o.ready & giving, self.family)
@@ -79,6 +80,8 @@ class OutputTransform(_Transform):
         take, loops = self._slots(m)
         odd, late = loops.index("slot")[0], loops.index("slot")[1]
         arriving = Value.cast(self.i.payload)
+        # Two partial sums go round a delay of one slot. After slot 0 the first is m0. After slot 1 they are
+        # m0 + m1 and m0 - m1. Slot 2 uses the first, and moves the second into its place for slot 3.
         kept = Signal(2 * len(arriving))
         earlier = loop_delay(m, "partial", kept, self.gap, take, self.family)
         first, second = earlier[: len(arriving)], earlier[len(arriving) :]

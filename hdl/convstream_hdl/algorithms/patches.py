@@ -1,0 +1,113 @@
+"""Convolution by im2col: each output is the dot product of one patch and one filter."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from amaranth import Cat
+
+from ..cost import Parts
+from ..mac import PRODUCTS, MacPlan
+from ..streams.chain import Rewire
+from ..window import WindowPlan
+from .algorithm import Algorithm, Integers
+
+if TYPE_CHECKING:
+    from ..layer import LayerPlan
+
+
+class Patches(Algorithm):
+    """The window generator's patches go straight to the MAC array. This suits every layer.
+
+    To the array, several windows a cycle are that many times more groups, each with a copy of the weights.
+    """
+
+    names = PRODUCTS
+
+    @classmethod
+    def dot_length(cls, layer: "LayerPlan") -> int:
+        return layer.geometry.patch // layer.groups
+
+    @property
+    def name(self) -> str:
+        return self.array.chosen_algorithm
+
+    @cached_property
+    def array(self) -> MacPlan:
+        layer, length = self.layer, self.dot_length(self.layer)
+        return MacPlan(
+            length=length,
+            filters=layer.filters * layer.windows,
+            groups=layer.groups * layer.windows,
+            input_type=layer.input_type,
+            weight_type=layer.weight_type,
+            simd=layer.simd if layer.windows == 1 else length,
+            pe=layer.pe if layer.windows == 1 else layer.filters * layer.windows,
+            algorithm=layer.algorithm,
+            family=layer.family,
+        )
+
+    @property
+    def cycles(self) -> int:
+        return self.array.cycles * self.pixel_slots
+
+    @property
+    def pace(self) -> int:
+        return max(self.layer.storage_plan.pace, self.layer.period)
+
+    @cached_property
+    def window(self) -> WindowPlan:
+        """The generator repeats each record for the array's folds where it can do so at full rate."""
+        layer, array = self.layer, self.array
+        channels, sets = layer.geometry.channels, array.sets // layer.windows
+        once = WindowPlan(
+            geometry=layer.geometry,
+            element=layer.input_type,
+            lanes=array.in_lanes,
+            in_lanes=layer.input_lanes(preferred=min(array.in_lanes, channels)),
+            pad_value=layer.pad_value,
+            block=channels // layer.groups * sets,
+            split=True,
+            interleave=sets,
+            period=self.pace,
+        )
+        if array.folds == 1 or layer.storage_plan.replays_patches:
+            return once
+        repeating = replace(once, repeats=array.folds)
+        return repeating if repeating.cycles_per_frame <= max(self.pace, once.input.beats) else once
+
+    @cached_property
+    def mac(self) -> MacPlan:
+        layer = self.layer
+        wait = layer.repack.wait(self.array.beats_per_pass, layer.requant.steps if layer.requant else 1)
+        return replace(
+            self.array,
+            source_repeats=self.window.repeats > 1,
+            sink_wait=max(wait, layer.sink_wait),
+            modulo=layer.sums,
+            biased=layer.biased,
+        )
+
+    @property
+    def out_lanes(self) -> int:
+        return self.array.out_lanes
+
+    @property
+    def pixel_slots(self) -> int:
+        return self.layer.geometry.windows // self.layer.windows
+
+    def parts(self) -> Parts:
+        yield from ()
+
+    def operands(self, weights: Integers, bias: Integers) -> tuple[Integers, Integers]:
+        windows = self.layer.windows
+        return np.tile(self.layer.weight_rows(weights), (windows, 1)), np.tile(bias, windows)
+
+    def before(self) -> dict[str, Any]:
+        """A beat holds its windows one after another, and the array takes its sets' inputs in turns."""
+        if self.layer.windows == 1:
+            return {}
+        patches = self.window.output.signature
+        lanes = np.arange(self.array.in_lanes).reshape(self.layer.windows, self.array.set_lanes, -1).swapaxes(0, 1)
+        return {"deal": Rewire(patches, patches, lambda beat: Cat(beat[int(lane)] for lane in lanes.flat))}
