@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from convstream_hdl.errors import ConvstreamError
 
@@ -36,6 +36,23 @@ def load_array(source: ArraySource) -> Any:
         return source
     with reading(source, "a .npy array"), open(source, "rb") as file:
         return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def load_arrays(source: ArraySource) -> dict[str, NDArray[Any]]:
+    """Read every array of a `.npz` file by name, or the one array of an ONNX `.pb` tensor or of `load_array`."""
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz":
+        with reading(source, "a .npz archive"), np.lib.npyio.NpzFile(os.fspath(source)) as archive:
+            return dict(archive)
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".pb":
+        with reading(source, "an ONNX tensor"):
+            import onnx
+
+            return {"tensor": onnx.numpy_helper.to_array(onnx.load_tensor(Path(source), format="protobuf"))}
+    array = load_array(source)
+    try:
+        return {"array": np.asarray(array)}
+    except ValueError:
+        raise ConvstreamError("the input must be a rectangular array of numbers") from None
 
 
 def output_suffix(what: str, path: PathLike, suffixes: Sequence[str]) -> str:

@@ -79,12 +79,27 @@ class Picture:
         return Picture(values.astype(dtype), self.white)
 
 
+def is_picture(source: object) -> bool:
+    """Tell whether `source` is the path of a picture, as any file is that has no array's suffix."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() not in (".npy", ".npz", ".pb")
+
+
 def load_pictures(path: PathLike, channels: int) -> list[Picture]:
     """Read every page of a picture file, as grey, RGB or RGBA for 1, 3 or 4 `channels`."""
     if channels not in (1, 3, 4):
         raise ConvstreamError(f"{path} is no .npy file, and a picture cannot fill {channels} channels")
     with reading(path, "a picture"):
         return [page.with_channels(channels) for page in _pages(path)]
+
+
+def load_sized(path: PathLike, shape: tuple[int, ...], resize: bool) -> list[Picture]:
+    """Read the pages of a picture as (H, W, C) `shape`. Without `resize`, any other size is an error."""
+    height, width, channels = shape
+    pages = load_pictures(path, channels)
+    for page in pages:
+        if not resize and (size := page.pixels.shape[:2]) != (height, width):
+            raise ConvstreamError(f"{path} is {size} (height, width), not {(height, width)}: ask for resize")
+    return [page.resized(height, width) for page in pages]
 
 
 def _pages(path: PathLike) -> Iterator[Picture]:

@@ -23,12 +23,14 @@ class Convolution:
     layer: int
     """Darknet's index, which counts every section after `[net]` from 0."""
     line: int
+    """The line of the section's heading in the file."""
     geometry: Geometry
     filters: int
     groups: int
+    """Each filter reads one of this many equal parts of the channels."""
 
     def options(self) -> dict[str, Any]:
-        """Keywords for `convstream.conv`: the geometry, `filters` and `groups`."""
+        """Return keywords for `convstream.conv`: the geometry, `filters` and `groups`."""
         return self.geometry.options() | {"filters": self.filters, "groups": self.groups}
 
     @property
@@ -37,10 +39,12 @@ class Convolution:
 
     @property
     def macs(self) -> int:
+        """The multiply-accumulates in one frame."""
         return self.geometry.windows * self.weights
 
     @property
     def weights(self) -> int:
+        """The number of weights."""
         return self.filters * self.geometry.patch // self.groups
 
     @property
@@ -49,36 +53,59 @@ class Convolution:
         return self.geometry.windows * self.geometry.patch // self.groups * FLOAT_BYTES
 
 
-def convolutions(cfg: PathLike) -> list[Convolution]:
-    """Every convolution of a cfg file. A section whose shape cannot be followed is an error naming its line."""
+@dataclass(frozen=True)
+class Layer:
+    """A section after `[net]`, with the shapes that it takes and gives. None stands for what is no image."""
+
+    index: int
+    """Darknet's index, which counts these sections from 0."""
+    section: Section
+    in_shape: Shape | None
+    """The shape that the layer before gives."""
+    out_shape: Shape | None
+
+
+def read_network(cfg: PathLike) -> tuple[Shape, list[Layer]]:
+    """Return the input's shape and every layer. A section whose shape cannot be followed is an error."""
     sections = read_sections(cfg)
     if not sections:
         raise ConvstreamError(f"{cfg} has no sections: a Darknet cfg starts with [net]")
-    net, *layers = sections
+    net, *others = sections
     if net.kind != "net":
         raise net.error("comes first, where a Darknet cfg has [net]")
-    shape: Shape | None = Shape(*(net.integer(key) for key in Shape._fields))
+    picture = Shape(*(net.integer(key) for key in Shape._fields))
     outputs: list[Shape | None] = []
-    found = []
-    for section in layers:
+    layers = []
+    for index, section in enumerate(others):
+        taken = outputs[-1] if outputs else picture
         if section.kind in FROM_ANYTHING:
             shape = FROM_ANYTHING[section.kind](section, outputs)
         elif section.kind != "convolutional" and section.kind not in FROM_IMAGE:
             raise section.error("is not a layer whose shape convstream can follow")
-        elif shape is None:
+        elif taken is None:
             raise section.error("follows a layer that gives no image")
         elif section.kind in FROM_IMAGE:
-            shape = FROM_IMAGE[section.kind](section, shape, outputs)
+            shape = FROM_IMAGE[section.kind](section, taken, outputs)
         else:
-            found.append(each := _convolution(section, shape, len(outputs)))
-            shape = each.out_shape
+            shape = read_convolution(section, taken, index).out_shape
         if shape and min(shape) < 1:
             raise section.error(f"gives an empty output, {' x '.join(map(str, shape))}")
         outputs.append(shape)
-    return found
+        layers.append(Layer(index, section, taken, shape))
+    return picture, layers
 
 
-def _convolution(section: Section, x: Shape, layer: int) -> Convolution:
+def convolutions(cfg: PathLike) -> list[Convolution]:
+    """Return every convolution of a cfg file."""
+    return [
+        read_convolution(layer.section, layer.in_shape, layer.index)
+        for layer in read_network(cfg)[1]
+        if layer.section.kind == "convolutional" and layer.in_shape
+    ]
+
+
+def read_convolution(section: Section, x: Shape, layer: int) -> Convolution:
+    """Read a `[convolutional]` section that has the index `layer` and takes the shape `x`."""
     size, filters, groups = (section.integer(key, 1) for key in ("size", "filters", "groups"))
     dilation = section.integer("dilation", 1) if size > 1 else 1
     stride, pad = strides(section), padding(section)
@@ -96,7 +123,7 @@ def _convolution(section: Section, x: Shape, layer: int) -> Convolution:
 
 
 def convolution(cfg: PathLike, layer: int | None) -> Convolution:
-    """The convolution that has Darknet's index `layer`."""
+    """Return the convolution that has Darknet's index `layer`."""
     found = {each.layer: each for each in convolutions(cfg)}
     if layer is None or check_int("layer", layer, 0, 1 << 30) not in found:
         problem = "give layer" if layer is None else f"layer {layer} is not a convolution"
@@ -105,19 +132,19 @@ def convolution(cfg: PathLike, layer: int | None) -> Convolution:
 
 
 def geometry_of(given: Mapping[str, Any]) -> Geometry:
-    """From its own keywords, or from `cfg` and `layer`."""
+    """Make a geometry from its own keywords, or from the `cfg` and `layer` that are given in their place."""
     return Geometry(**_options(given))
 
 
 def layer_of(given: Mapping[str, Any], filters: int | None, groups: int | None) -> tuple[Geometry, int | None, int]:
-    """The geometry, the filters and the groups, which a cfg also states."""
+    """Return what `geometry_of` does, and the filters and groups, which a cfg also states."""
     options = _options({**given, "filters": filters, "groups": groups}, filters=True)
     filters, count = options.pop("filters", None), options.pop("groups", 1)
     return Geometry(**options), filters, count
 
 
 def _options(given: Mapping[str, Any], *, filters: bool = False) -> dict[str, Any]:
-    """`given`, less what is None, with `cfg` and `layer` replaced by that layer's geometry.
+    """Return `given`, less what is None, with `cfg` and `layer` replaced by that layer's geometry.
 
     `filters` also takes the layer's filters and groups. An option that contradicts the file is an error.
     """

@@ -1,7 +1,9 @@
 """The syntax of a `.cfg` file: sections of keys, each with its line."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from math import isfinite
 from pathlib import Path
 
 from convstream_hdl.errors import ConvstreamError
@@ -9,6 +11,7 @@ from convstream_hdl.errors import ConvstreamError
 from ..files import PathLike, reading
 
 MAX_BYTES = 1 << 24
+"""The largest cfg that is read. Real ones have a few kB, so anything larger is the wrong file."""
 _SHORT_NAMES = {
     "avg": "avgpool",
     "conn": "connected",
@@ -20,23 +23,29 @@ _SHORT_NAMES = {
     "network": "net",
     "soft": "softmax",
 }
+"""Darknet's other spellings of some sections' names."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """A `[heading]` and the `key=value` lines below it."""
+
     path: PathLike
+    """The file that holds it, for messages."""
     line: int
+    """The line of its heading, counting from 1."""
     kind: str
     """The long form of its name."""
     values: dict[str, tuple[str, int]] = field(default_factory=dict)
     """Each key's text and line."""
 
     def error(self, message: str, key: str = "") -> ConvstreamError:
-        """Names the line of `key`, or else that of the heading."""
+        """Make an error that names the line of `key`, or else that of the heading."""
         line = self.values[key][1] if key in self.values else self.line
         return ConvstreamError(f"{self.path}, line {line}: [{self.kind}] {message}")
 
     def integers(self, key: str) -> list[int]:
+        """Read a key that must be there, as whole numbers joined by commas."""
         if key not in self.values:
             raise self.error(f"needs {key}")
         text = self.values[key][0]
@@ -46,6 +55,7 @@ class Section:
         return [int(number[1]) for number in numbers if number]
 
     def integer(self, key: str, default: int | None = None, *, least: int | None = 1) -> int:
+        """Read one whole number of at least `least`. Without a `default`, the key must be there."""
         if key not in self.values and default is not None:
             return default
         first, *more = self.integers(key)
@@ -54,12 +64,24 @@ class Section:
             raise self.error(f"{key} must be one whole number{bound}, not {self.values[key][0][:40]!r}", key)
         return first
 
+    def reals(self, key: str, default: str) -> list[float]:
+        """Read numbers joined by commas, from the text `default` if the key is absent."""
+        text = self.text(key, default)
+        with suppress(ValueError):
+            if all(map(isfinite, numbers := [float(part) for part in text.rstrip(",").split(",")])):
+                return numbers
+        raise self.error(f"{key} must hold numbers, not {text[:40]!r}", key)
+
+    def text(self, key: str, default: str) -> str:
+        return self.values[key][0] if key in self.values else default
+
     def flag(self, key: str) -> bool:
+        """Tell whether a key is there with any number but 0."""
         return self.integer(key, 0, least=None) != 0
 
 
 def read_sections(path: PathLike) -> list[Section]:
-    """As in Darknet, spaces count for nothing anywhere, and the first of a repeated key wins."""
+    """Read a cfg file. As in Darknet, spaces count for nothing anywhere, and the first of a repeated key wins."""
     with reading(path, "a Darknet cfg"), Path(path).open(encoding="utf-8-sig", errors="replace") as file:
         text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:

@@ -13,11 +13,11 @@ class Shape(NamedTuple):
 
 
 Outputs = Sequence[Shape | None]
-"""Of the layers so far. None stands for an output that is no image."""
+"""The output shapes of the layers so far. None stands for an output that is no image."""
 
 
 def sources(section: Section, key: str, earlier: Outputs) -> list[Shape]:
-    """The outputs that `key` names: by index, or if negative by distance."""
+    """Return the shapes of the layers that `key` names: by index, or if negative by distance."""
     shapes = []
     for number in section.integers(key):
         if not -len(earlier) <= number < len(earlier):
@@ -29,6 +29,7 @@ def sources(section: Section, key: str, earlier: Outputs) -> list[Shape]:
 
 
 def route(section: Section, earlier: Outputs) -> Shape:
+    """A route joins the channels of earlier layers, or of one of `groups` equal parts of each."""
     shapes, groups = sources(section, "layers", earlier), section.integer("groups", 1)
     if len({shape[:2] for shape in shapes}) > 1:
         sizes = " and ".join(f"{shape.height} x {shape.width}" for shape in shapes)
@@ -39,18 +40,23 @@ def route(section: Section, earlier: Outputs) -> Shape:
 
 
 def strides(section: Section) -> tuple[int, int]:
-    """Down the rows, and along the columns."""
+    """Return the steps between windows, down the rows and then along the columns."""
     if section.flag("antialiasing"):
         raise section.error("antialiasing is not supported: it adds a hidden layer", "antialiasing")
     stride = section.integer("stride", 1)
     return section.integer("stride_y", stride), section.integer("stride_x", stride)
 
 
+def pool_window(section: Section) -> tuple[int, int]:
+    """Return a pool's size, and the padding of both sides together."""
+    size = section.integer("size", section.integer("stride", 1))
+    return size, section.integer("padding", size - 1, least=0)
+
+
 def _pool(section: Section, x: Shape, _: Outputs) -> Shape:
     if section.flag("maxpool_depth"):
         return x._replace(channels=section.integer("out_channels", 1))
-    size = section.integer("size", section.integer("stride", 1))
-    padding = section.integer("padding", size - 1, least=0)
+    size, padding = pool_window(section)
     height, width = ((side + padding - size) // step + 1 for side, step in zip(x[:2], strides(section), strict=True))
     return Shape(height, width, x.channels)
 
@@ -82,7 +88,7 @@ def _local(section: Section, x: Shape, _: Outputs) -> Shape:
 
 
 def padding(section: Section) -> int:
-    """On each side of a convolution. A non-zero `pad` means half the size, and overrides `padding`."""
+    """Return the padding on each side of a convolution. A non-zero `pad` means half the size, whatever `padding` is."""
     return section.integer("size", 1) // 2 if section.flag("pad") else section.integer("padding", 0, least=0)
 
 
@@ -92,10 +98,10 @@ def _deconvolution(section: Section, x: Shape, _: Outputs) -> Shape:
     return Shape(height, width, section.integer("filters", 1))
 
 
-_SAME = "activation batchnorm dropout empty gaussian_yolo l2norm logistic normalization region silence yolo"
+_KEEP_SHAPE = "activation batchnorm dropout empty gaussian_yolo l2norm logistic normalization region silence yolo"
 
 FROM_IMAGE: dict[str, Callable[[Section, Shape, Outputs], Shape | None]] = {
-    **dict.fromkeys(_SAME.split(), lambda section, x, _: x),
+    **dict.fromkeys(_KEEP_SHAPE.split(), lambda section, x, _: x),
     "avgpool": lambda section, x, _: Shape(1, 1, x.channels),
     "crop": lambda section, x, _: Shape(section.integer("crop_height", 1), section.integer("crop_width", 1), x[2]),
     "deconvolutional": _deconvolution,
@@ -116,3 +122,4 @@ FROM_ANYTHING: dict[str, Callable[[Section, Outputs], Shape | None]] = {
     "connected": lambda section, _: Shape(1, 1, section.integer("output", 1)),
     "route": route,
 }
+"""Sections that need no image from the layer before."""

@@ -1,5 +1,6 @@
 """Turning a user's numbers into the integers that a compiled model's core takes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,8 +48,17 @@ class Normalization:
             raise ConvstreamError(f"mean and std must be numbers, not {mean!r} and {std!r}") from None
         if not (means.size and stds.size and np.isfinite([*means, *stds]).all() and (stds > 0).all()):
             raise ConvstreamError(f"mean must be finite and std above 0, not {mean!r} and {std!r}")
+        if len({means.size, stds.size} - {1}) > 1:
+            raise ConvstreamError(
+                f"mean has {means.size} numbers and std {stds.size}: give one, or one for each channel"
+            )
         white = 255 if max(*means, *stds) > 1 else 1
         return cls(means / white * (mean is not None), stds / white)
+
+    @classmethod
+    def between(cls, black: float, white: float) -> "Normalization":
+        """Make the normalization that gives black and white these real values."""
+        return cls(np.array([-black / (white - black)]), np.array([1 / (white - black)]))
 
     @classmethod
     def expected_by(cls, quantization: Quantization) -> "Normalization":
@@ -56,11 +66,15 @@ class Normalization:
         low, high = real_range(quantization)
         for black, white in _PICTURE_RANGES:
             if max(abs(low - black), abs(high - white)) <= _RANGE_TOLERANCE * (white - black):
-                return cls(np.array([-black / (white - black)]), np.array([1 / (white - black)]))
+                return cls.between(black, white)
         raise ConvstreamError(
             f"the model takes values from {low:.4g} to {high:.4g}, which does not say how to scale a picture: "
             "give the mean and std that it was trained with, or a .npy file of floats"
         )
+
+    def real_range(self) -> tuple[float, float]:
+        """Return the least real value of black in any channel, and the greatest of white."""
+        return float(np.min((0 - self.mean) / self.std)), float(np.max((1 - self.mean) / self.std))
 
     def __call__(self, picture: Picture) -> NDArray[np.float32]:
         channels = picture.pixels.shape[-1]
@@ -68,6 +82,15 @@ class Normalization:
             if len(numbers) not in (1, channels):
                 raise ConvstreamError(f"{name} has {len(numbers)} numbers, but the model takes {channels} channel(s)")
         return ((picture.pixels / picture.white - self.mean) / self.std).astype(np.float32)
+
+
+def as_pictures(frames: NDArray[Any]) -> Iterator[Picture]:
+    """Take an (N, H, W, C) array as pictures, which only its type can give a white level."""
+    if frames.dtype.kind != "u" or frames.dtype.itemsize > 2:
+        raise ConvstreamError(
+            f"only pictures and arrays of uint8 or uint16 can be scaled as pixels, not {frames.dtype}"
+        )
+    return (Picture(frame, np.iinfo(frames.dtype).max) for frame in frames)
 
 
 def real_range(quantization: Quantization) -> tuple[float, float]:

@@ -1,8 +1,6 @@
 """Turning an array, an array file or a picture into the frames that a design's input stream carries."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +9,11 @@ from numpy.typing import NDArray
 from convstream_hdl import ConvstreamError, Framing
 from convstream_hdl.errors import check_choice
 
-from ..files import ArraySource, PathLike, load_array, reading
+from ..files import ArraySource, PathLike, load_arrays
+from ..layouts import LAYOUTS, Layout, find_layout
 from ..models import host
 from ..models.ends import End, Ends
-from ..pictures import Picture, load_pictures
-from .layouts import LAYOUTS, Layout, find_layout
+from ..pictures import is_picture, load_sized
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,6 @@ class Input:
     """Whether the data held a model's real values, which have been quantized."""
 
 
-def is_picture(source: ArraySource) -> bool:
-    """Tell whether `source` is the path of a picture, as any file is that has no array's suffix."""
-    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() not in (".npy", ".npz", ".pb")
-
-
 def read_input(source: Any, framing: Framing, ends: Ends | None, options: InputOptions) -> Input:
     """Read the input of a design whose stream has this `framing`. Only a compiled model has `ends`."""
     if ends is None and (options.values == "real" or options.normalization):
@@ -59,7 +52,7 @@ def read_input(source: Any, framing: Framing, ends: Ends | None, options: InputO
         return _from_picture(source, framing, ends, options)
     if options.resize or options.normalization:
         raise ConvstreamError("resize, mean and std are for pictures, but the input is an array")
-    array = host.finite_numbers(load_tensor(source))
+    array = host.finite_numbers(_only_array(source))
     if ends is None:
         layout = find_layout(array.shape, framing.shape, options.layout)
         return Input(framing.type.check("the input", layout.to_frames(array)), layout)
@@ -74,20 +67,10 @@ def read_input(source: Any, framing: Framing, ends: Ends | None, options: InputO
     return _for_model(frames, layout, ends, options.values == "real")
 
 
-def load_tensor(source: Any) -> Any:
-    """Read a `.npy` file, a `.npz` file of one array, or an ONNX `.pb` tensor. Anything but a path is returned."""
-    suffix = Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else None
-    if suffix == ".pb":
-        with reading(source, "an ONNX tensor"):
-            import onnx
-
-            return onnx.numpy_helper.to_array(onnx.load_tensor(Path(source), format="protobuf"))
-    if suffix == ".npz":
-        with reading(source, "a .npz archive"), np.load(source) as archive:
-            if len(archive) != 1:
-                raise ConvstreamError(f"{source} must hold one array, but holds {', '.join(archive) or 'none'}")
-            return archive[archive.files[0]]
-    return load_array(source)
+def _only_array(source: ArraySource) -> NDArray[Any]:
+    if len(arrays := load_arrays(source)) != 1:
+        raise ConvstreamError(f"{source!s} must hold one array, but holds {', '.join(arrays) or 'none'}")
+    return arrays.popitem()[1]
 
 
 def _for_model(frames: NDArray[Any], layout: Layout, ends: Ends, is_real: bool) -> Input:
@@ -114,16 +97,6 @@ def _from_picture(path: PathLike, framing: Framing, ends: Ends | None, options: 
     if flattened:
         frames = ends.input.to_stream(np.moveaxis(frames, -1, 1) if flattened[1] else frames)
     return _for_model(frames.reshape(-1, *framing.shape), layout, ends, is_real)
-
-
-def load_sized(path: PathLike, shape: tuple[int, ...], resize: bool) -> list[Picture]:
-    """Read the pages of a picture as (H, W, C) `shape`. Without `resize`, any other size is an error."""
-    height, width, channels = shape
-    pages = load_pictures(path, channels)
-    for page in pages:
-        if not resize and (size := page.pixels.shape[:2]) != (height, width):
-            raise ConvstreamError(f"{path} is {size} (height, width), not {(height, width)}: ask for resize")
-    return [page.resized(height, width) for page in pages]
 
 
 def _flattened_picture(end: End, frame: tuple[int, ...]) -> tuple[tuple[int, ...], bool] | None:

@@ -16,10 +16,11 @@ from ..emit.manifest import Folder, opened
 from ..files import ArraySource, PathLike, check_apart, replacing
 from ..models.host import Normalization
 from ..packing import ported_design
+from ..pictures import is_picture
 from ..sim.job import Progress
 from ..sim.simulation import simulate
 from ..stopping import stopping_cleanly
-from .inputs import InputOptions, is_picture, read_input
+from .inputs import InputOptions, read_input
 from .outputs import check_output, model_output, save_output
 
 
@@ -111,7 +112,7 @@ def run(
                 batch, remark = model_output(outputs, ends, given.is_real)
                 array = batch if given.layout.is_batch else batch[0]
             else:
-                array, remark = given.layout.from_frames(outputs, channel_first), None
+                array, remark = given.layout.like_input(outputs, channel_first), None
             if path is not None:
                 save_output(path, array, outputs, stored.output)
     return Run(array, len(frames), cycles, used, channel_first, remark)

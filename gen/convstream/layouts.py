@@ -26,15 +26,22 @@ class Layout:
 
     def fits(self, shape: tuple[int, ...], frame: tuple[int, ...]) -> bool:
         """Tell whether an array of `shape` holds such frames. It may leave out an axis of the frame that is 1 long."""
-        sizes = dict(zip(self.axes, shape, strict=False))
-        return len(shape) == len(self.axes) and 0 not in shape and tuple(sizes.get(axis, 1) for axis in "hwc") == frame
+        return len(shape) == len(self.axes) and 0 not in shape and self.frame(shape) == frame
+
+    def frame(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Give the (H, W, C) of the frames in an array of `shape`."""
+        return tuple(shape[self.axes.index(axis)] if axis in self.axes else 1 for axis in "hwc")
 
     def to_frames(self, array: NDArray[Any]) -> NDArray[Any]:
         """Rearrange an array in this layout as (N, H, W, C)."""
         absent = "".join(axis for axis in "nhwc" if axis not in self.axes)
         return np.einsum(f"{self.axes}{absent}->nhwc", array.reshape(array.shape + (1,) * len(absent)))
 
-    def from_frames(self, frames: NDArray[Any], channels_first: bool) -> NDArray[Any]:
+    def from_frames(self, frames: NDArray[Any]) -> NDArray[Any]:
+        """Rearrange (N, H, W, C) frames in this layout. The axes that it leaves out must be 1 long."""
+        return np.einsum(f"nhwc->{self.axes}", frames)
+
+    def like_input(self, frames: NDArray[Any], channels_first: bool) -> NDArray[Any]:
         """Arrange the (N, H, W, C) output of an input in this layout."""
         if self.is_batch and "h" not in self.axes and frames.shape[1] == 1:
             frames = frames[:, 0]  # a batch of one row looks like one frame, so all batches of rows give what that does
@@ -64,3 +71,10 @@ def find_layout(shape: tuple[int, ...], frame: tuple[int, ...], layout: str) -> 
     raise ConvstreamError(
         f"the input is shaped {shape}, but the design takes {taken[layout]}, with one more axis first for a batch"
     )
+
+
+def picture_layout(shape: tuple[int, ...]) -> Layout:
+    """Tell from its `shape` alone how a model's batch holds pictures. The shorter outer axis holds the channels."""
+    if len(shape) not in (3, 4):
+        raise ConvstreamError(f"the model takes {shape[1:]}, which is no picture: give it an array of that shape")
+    return Layout("nhw" if len(shape) == 3 else "nchw" if shape[1] <= shape[3] else "nhwc")

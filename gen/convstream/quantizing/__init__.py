@@ -1,0 +1,1 @@
+"""Quantizing float ONNX models and Darknet networks, so that they can be compiled like any quantized model."""
