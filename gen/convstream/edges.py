@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from PIL import Image
 
-from .designs.conv import ConvDesign, conv
+from .designs.conv import ConvDesign
 from .emit.manifest import Folder
 from .files import PathLike, replacing
+from .generating import conv
+from .options import Help
 from .pictures import load_pictures
 from .sim.job import Progress
-from .sim.simulation import choose_simulator, simulate
-from .sim.verifying import compare
+from .sim.simulation import Simulator, choose_simulator, simulate
+from .verifying import compare
 
 _SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 _LUMA = np.array([5, 9, 2])
@@ -61,11 +64,11 @@ class Demo:
 
 
 def demo(
-    picture: PathLike | None = None,
+    picture: Annotated[PathLike | None, Help("Your own photograph.", "[PICTURE]")] = None,
     *,
-    output: PathLike = "build/demo",
-    target: str = "generic",
-    simulator: str = "auto",
+    output: Annotated[PathLike, Help("The folder to generate.", "DIR")] = "build/demo",
+    target: Annotated[str, "The FPGA family."] = "generic",
+    simulator: Simulator = "auto",
     progress: Progress | None = None,
 ) -> Demo:
     """Generate an edge detector in `output`, run `picture` through it, check it, and save `edges.png` there.

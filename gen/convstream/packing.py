@@ -1,24 +1,27 @@
 """Weights as the bytes that a layer's weight port takes."""
 
+from typing import Annotated
+
 import numpy as np
 from numpy.typing import NDArray
 
 from convstream_hdl import ConvstreamError
 
+from .beats import to_beats
 from .designs import Design
-from .designs.conv import PortedDesign
-from .emit.manifest import Folder
+from .designs.conv import ConvDesign
+from .emit.manifest import Folder, FolderSource
 from .emit.memories import hex_lines
 from .files import ArraySource, PathLike, check_apart, output_suffix, replacing
-from .sim.beats import to_beats
+from .options import Help, per_filter_help
 
 _SUFFIXES = (".bin", ".hex", ".npy")
 
 
-def ported_design(stored: Design | Folder) -> PortedDesign:
+def ported_design(stored: Design | Folder) -> ConvDesign:
     """The design, if it has a weight port that this release can fill."""
     design = stored.design if isinstance(stored, Folder) else stored
-    if not isinstance(design, PortedDesign):
+    if not isinstance(design, ConvDesign) or not design.side_inputs:
         raise ConvstreamError(f"{design.name} has no weight port: generate it with conv and load_weights or tile")
     if design.side_inputs != stored.side_inputs:
         raise ConvstreamError(f"{design.name} was made by another release, with another weight port: generate it again")
@@ -26,11 +29,11 @@ def ported_design(stored: Design | Folder) -> PortedDesign:
 
 
 def pack_weights(
-    folder: PathLike | Design | Folder,
-    weights: ArraySource | None = None,
+    folder: FolderSource,
+    weights: Annotated[ArraySource | None, Help("If not the folder's own weights.", "[WEIGHTS]")] = None,
     *,
-    bias: ArraySource | None = None,
-    output: PathLike | None = None,
+    bias: Annotated[ArraySource | None, per_filter_help("If not the folder's own bias.")] = None,
+    output: Annotated[PathLike | None, Help("A .bin, .hex or .npy file.", "FILE", required=True)] = None,
 ) -> NDArray[np.uint8]:
     """One set for `s_axis_weights_tdata`: a row of bytes for each beat, the low byte first.
 
@@ -39,6 +42,8 @@ def pack_weights(
     """
     suffix = None if output is None else output_suffix("the output", output, _SUFFIXES)
     stored = folder if isinstance(folder, Design | Folder) else Folder(folder)
+    if isinstance(stored, Folder):
+        stored.check_unedited("arrays")
     design = ported_design(stored)
     framing = design.side_inputs["weights"]
     words = to_beats(design.packed(weights, bias)[None], framing)

@@ -34,7 +34,7 @@ def test_the_known_answer(command, quick):
     "line",
     [
         f"window {SHAPE} --pad 1,0,0,1 --stride 2,1 --lanes 3 --order CHW --input-type s4 --pad-value -8",
-        f"address {SHAPE} --pad 1 --pad-value 3",
+        f"address {SHAPE} --pad 1",
         "mac --weights w.npy --simd 2",
         f"conv {SHAPE} --filters 2 --bias=-4,9 --scale 0.01,0.02 --leaky 0.1 --output-type s8 --clamp=-9,99",
     ],

@@ -8,7 +8,7 @@ from amaranth.sim import Simulator
 import convstream
 from convstream.emit.manifest import opened
 from convstream.sim import Traffic, simulate
-from convstream.sim.verifying import compare, stimulus
+from convstream.verifying import compare, stimulus
 from convstream_hdl.streams import Fifo
 
 

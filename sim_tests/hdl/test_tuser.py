@@ -63,5 +63,5 @@ def test_verify_sends_a_short_and_a_long_frame_and_keeps_the_period(need, simula
 
 
 def test_a_design_with_no_input_refuses_it():
-    with pytest.raises(convstream.ConvstreamError, match="takes none"):
-        convstream.address(channels=1, height=2, width=2, ksize=1).with_tuser(True)
+    with pytest.raises(TypeError, match="tuser"):
+        convstream.address(channels=1, height=2, width=2, ksize=1, tuser=True)

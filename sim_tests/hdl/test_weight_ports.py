@@ -99,7 +99,7 @@ def test_packing_refuses_what_the_layer_cannot_hold(options, message):
     [
         ({"tile": 2, "load_weights": True}, "not both"),
         ({"tile": 0}, "tile must be an integer"),
-        ({"tile": 2, "windows": 5}, "windows cannot be 5"),
+        ({"tile": 2, "windows": 5}, "windows conflicts with tile"),
         ({"weight_lanes": 4}, "give load_weights or tile"),
         ({"tile": 2, "algorithm": "winograd"}, "not loaded or tiled"),
         ({"tile": 1 << 20, "height": 1024, "width": 1024}, "can hold at most"),

@@ -121,7 +121,8 @@ def _conv(random: Random, *, winograd: bool = False) -> Options:
     if winograd:
         options["algorithm"] = "winograd"
     elif shape.patch * filters <= 48:
-        options["windows"] = random.choice(divisors(shape.columns.out)[:3])
+        windows = random.choice(divisors(shape.columns.out)[:3])
+        options |= {"windows": windows, "simd": None, "pe": None} if windows > 1 else {}
     if w.bits < 16 and random.random() < 0.2:
         options["weight_zero_point"] = random.randint(w.min, w.max)
     return options | (requantizing(random, filters, x.bits + w.bits) if random.random() < 0.5 else {})
@@ -151,7 +152,7 @@ def _backward(random: Random) -> Options:
 
 
 def _ported(random: Random, *, tiled: bool) -> Options:
-    mode = {"tile": random.choice([1, 2, 3, 5, 6, 8, 100]), "windows": 1} if tiled else {"load_weights": True}
+    mode = {"tile": random.choice([1, 2, 3, 5, 6, 8, 100]), "windows": None} if tiled else {"load_weights": True}
     return _conv(random) | mode | {"weight_lanes": random.choice([None, None, random.randint(1, 12)])}
 
 

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
+from typing import Annotated
 
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
@@ -15,11 +16,12 @@ from ..designs import Design
 from ..emit.folder import write_folder
 from ..emit.manifest import Folder, opened
 from ..files import PathLike
+from ..options import Help
 from ..sim import Traffic, simulate
 from ..sim.job import Progress
-from ..sim.simulation import choose_simulator
-from ..sim.verifying import check_period, compare, framed, stimulus
+from ..sim.simulation import Simulator, choose_simulator
 from ..tools import ToolError, run_tool
+from ..verifying import check_period, compare, framed, stimulus
 from .draws import DRAWS, draw
 
 
@@ -63,7 +65,7 @@ def lint(folder: Folder) -> None:
 def soak_design(kind: str, seed: int) -> Design:
     """One in five designs with an input has `tuser`."""
     design = draw(kind, seed)
-    return design.with_tuser(design.input is not None and Random(f"tuser {kind} {seed}").random() < 0.2)
+    return design.rebuilt(tuser=True) if design.input and Random(f"tuser {kind} {seed}").random() < 0.2 else design
 
 
 def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) -> None:
@@ -111,12 +113,12 @@ def _attempt(kind: str, seed: int, simulator: str, linted: bool, keep: Path | No
 
 def soak(
     *,
-    count: int = 100,
-    seed: int = 0,
-    kinds: Sequence[str] = (),
-    simulator: str = "auto",
-    jobs: int = 1,
-    keep: PathLike | None = None,
+    count: Annotated[int, "Configurations to try."] = 100,
+    seed: Annotated[int, "The number of the first one."] = 0,
+    kinds: Annotated[Sequence[str], Help("Only this kind, such as window; may be repeated.", flag="--kind")] = (),
+    simulator: Simulator = "auto",
+    jobs: Annotated[int, "Processes."] = 1,
+    keep: Annotated[PathLike | None, Help("Write the folder of each failure here.", "DIR")] = None,
     progress: Progress | None = None,
 ) -> Soak:
     """Check `count` random designs, numbered from `seed`, of the `kinds` (by default, all) in turn.

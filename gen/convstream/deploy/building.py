@@ -5,10 +5,11 @@ import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from amaranth.build.run import LocalBuildProducts
 
-from convstream_boards import Board, Resources, board_for
+from convstream_boards import BOARDS, Board, Resources, board_for
 from convstream_boards.families import vendor_family
 from convstream_boards.shell import bit_cycles
 from convstream_boards.shell.protocol import BAUD
@@ -16,9 +17,10 @@ from convstream_hdl.cells import GENERIC
 from convstream_hdl.errors import ConvstreamError, check_int
 
 from ..designs import Design
-from ..emit.manifest import Folder, opened
+from ..emit.manifest import FolderSource, opened
 from ..emit.overwrite import digest, replace_files
 from ..files import PathLike, reading
+from ..options import Help
 from ..synthesis.flow import MAX_SEED
 from . import flows
 from .wrapping import identity, shell_name, wrapped_sources
@@ -57,14 +59,19 @@ class Build:
         return "\n".join([heading, *(f"  {name:<13}{value}" for name, value in rows.items())])
 
 
+def boards() -> str:
+    """Return a line for each board, with its clock and what it holds."""
+    return "\n".join(f"{name:<14}{each.family:<8}{each.mhz:3g} MHz  {each.capacity}" for name, each in BOARDS.items())
+
+
 def build(
-    folder: PathLike | Design | Folder,
+    folder: FolderSource,
     *,
-    board: str | Board,
-    output: PathLike | None = None,
-    baud: int = BAUD,
-    seed: int = 1,
-    program: bool = False,
+    board: Annotated[str | Board, Help("One of those that `convstream boards` lists.", "NAME")],
+    output: Annotated[PathLike | None, Help("The folder to build in.", "DIR", "DIR/NAME")] = None,
+    baud: Annotated[int, "The serial link's rate."] = BAUD,
+    seed: Annotated[int, "For placement."] = 1,
+    program: Annotated[bool, "Load the bitstream with the board's programmer."] = False,
 ) -> Build:
     """Wrap a design with clock, reset and the serial link, and make a bitstream that fits and meets timing.
 
@@ -82,7 +89,8 @@ def build(
     if output is None and isinstance(folder, Design) and folder.folder is None:
         raise ConvstreamError("the design has no folder to build in: give an output")
     with opened(folder) as stored:
-        target = Path(stored.path / board.name if output is None else output)
+        home = folder.folder if isinstance(folder, Design) and folder.folder else stored.path
+        target = Path(home / board.name if output is None else output)
         board.check_target(stored.manifest["target"])
         if stored.manifest["target"] != GENERIC.name or not open_tools:
             flows.check_fit(board, flows.against(board, Resources(dsps=stored.manifest.get("multipliers", 0))))

@@ -12,10 +12,10 @@ from convstream_boards import BOARDS
 from convstream_boards.shell import protocol as p
 from convstream_hdl.errors import ConvstreamError, check_int
 
+from ..beats import from_beats, to_beats
 from ..designs.base import Frames
 from ..emit.manifest import Folder
 from ..estimate.budget import check_rate
-from ..sim.beats import from_beats, to_beats
 from ..sim.job import Progress
 from .wrapping import identity, only_input
 

@@ -1,5 +1,5 @@
-"""The kinds of hardware that can be generated. Each module has the public call for one."""
+"""The kinds of hardware that can be generated. Each module has one kind's options, and its subclass of `Design`."""
 
-from .base import KINDS, Design, GeometryOptions
+from .base import KINDS, Design
 
-__all__ = ["KINDS", "Design", "GeometryOptions"]
+__all__ = ["KINDS", "Design"]

@@ -1,23 +1,25 @@
 """The address unit alone."""
 
-from typing import Any, Unpack
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import Out
 
-from convstream_hdl import Framing, Geometry, IntType, Walk, ZeroPadAddressUnit
+from convstream_hdl import Framing, IntType, Walk, ZeroPadAddressUnit
 from convstream_hdl.errors import check_choice
 
-from ..files import PathLike
+from ..darknet import geometry_of
 from ..reference import patches
-from .base import Design, Frames, GeometryOptions
-from .window import BLOCKS
+from .base import Design, Frames
+from .options import DesignOptions, Name, Order, ShapeOptions
+from .window import BLOCKS, settled_shape
 
 
 class _Addresses(wiring.Component):
-    """Each tap as one number: its address, or the top bit alone for a tap in the padding."""
+    """Gives each tap as one number: its address, or the top bit alone for a tap in the padding."""
 
     o: stream.Interface
     last: Signal
@@ -39,39 +41,34 @@ class _Addresses(wiring.Component):
         return m
 
 
+@dataclass(frozen=True, kw_only=True)
+class AddressOptions(DesignOptions, ShapeOptions):
+    """Generate the address unit, for a frame that is stored as (H, W, C) in the user's own memory.
+
+    It has no input. Each beat is a tap's element address, or only the top bit for a tap in the padding.
+    """
+
+    name: Name = "address"
+    order: Order = "hwc"
+
+
 class AddressDesign(Design):
-    kind = "address"
+    kind, Options = "address", AddressOptions
 
-    def __init__(self, walk: Walk, order: str, name: str, target: str) -> None:
-        self.walk, self.order = walk, order
-        geometry = walk.geometry
-        self.input = None
+    def __init__(self, options: AddressOptions) -> None:
+        order = check_choice("order", options.order, BLOCKS)
+        geometry = geometry_of(options.given(ShapeOptions))
+        self.walk = walk = Walk(geometry, block=BLOCKS[order])
+        self.input, self.cycles_per_frame = None, walk.reads
         self.output = Framing((*geometry.out_size, geometry.patch), 1, IntType(walk.address_bits + 1, False))
-        self.cycles_per_frame = walk.reads
-        super().__init__(geometry.options() | {"order": order}, name, target)
+        super().__init__(options, **settled_shape(geometry), order=order)
 
-    def core(self) -> _Addresses:
+    def datapath(self) -> _Addresses:
         return _Addresses(self.walk, self.output)
 
     def reference(self, frames: Frames) -> Frames:
         geometry = self.walk.geometry
         numbers = np.arange(self.walk.frame_words).reshape(geometry.in_shape)
         outside = 1 << self.walk.address_bits
-        taps = patches(numbers, geometry.ksize, order=self.order, pad_value=outside, **geometry.placement())
+        taps = patches(numbers, geometry.ksize, order=self.options.order, pad_value=outside, **geometry.placement())
         return np.broadcast_to(taps, (len(frames), *taps.shape))
-
-
-def address(
-    *,
-    order: str = "hwc",
-    name: str = "address",
-    target: str = "generic",
-    output: PathLike | None = None,
-    **geometry: Unpack[GeometryOptions],
-) -> AddressDesign:
-    """The zero-pad address unit, for a frame that is stored as (H, W, C) in the user's own memory.
-
-    It has no input. Each beat is a tap's element address, or only the top bit for a tap in the padding.
-    """
-    order = check_choice("order", order, BLOCKS)
-    return AddressDesign(Walk(Geometry(**geometry), block=BLOCKS[order]), order, name, target).write(output)

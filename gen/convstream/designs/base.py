@@ -1,145 +1,163 @@
 """What every generated design provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any, ClassVar, NotRequired, Self, TypedDict
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from amaranth.lib import wiring
 from numpy.typing import NDArray
 
 from convstream_boards.families import family_for
-from convstream_hdl.errors import ConvstreamError
+from convstream_hdl.edge import Edge, Ports
 from convstream_hdl.params import Framing
-from convstream_hdl.params.geometry import Sizes
 
-from ..emit.names import check_name
 from ..files import PathLike
+from ..names import check_name
+from .options import DesignOptions
 
 KINDS = {
-    "address": "convstream.designs.address:address",
-    "backward": "convstream.designs.backward:backward",
-    "col2im": "convstream.designs.col2im:col2im",
-    "conv": "convstream.designs.conv:conv",
-    "mac": "convstream.designs.mac:mac",
-    "network": "convstream.designs.network:network",
-    "window": "convstream.designs.window:window",
+    "address": "convstream.designs.address:AddressDesign.from_stored",
+    "backward": "convstream.designs.backward:BackwardDesign.from_stored",
+    "col2im": "convstream.designs.col2im:Col2imDesign.from_stored",
+    "conv": "convstream.designs.conv:ConvDesign.from_stored",
+    "mac": "convstream.designs.mac:MacDesign.from_stored",
+    "network": "convstream.designs.network:NetworkDesign.from_stored",
+    "window": "convstream.designs.window:WindowDesign.from_stored",
 }
 """For each `kind` in a manifest, the call that builds the design again from its stored options."""
 
 Frames = NDArray[np.int64]
-
-
-class GeometryOptions(TypedDict):
-    """The keywords of `Geometry`."""
-
-    channels: int
-    height: int
-    width: int
-    ksize: Sizes
-    stride: NotRequired[Sizes]
-    dilation: NotRequired[Sizes]
-    pad: NotRequired[Sizes]
-
-
-class LayerSource(TypedDict, total=False):
-    """The keywords of `Geometry`, or in their place a Darknet `cfg` file and the index of a `layer` in it."""
-
-    channels: int
-    height: int
-    width: int
-    ksize: Sizes
-    stride: Sizes
-    dilation: Sizes
-    pad: Sizes
-    cfg: PathLike | None
-    layer: int | None
+"""A batch of frames, which the first axis counts."""
 
 
 class Design(ABC):
-    """A planned piece of hardware, with its reference. Nothing is elaborated until it is written.
+    """A planned piece of hardware, with its reference in NumPy. Nothing is elaborated until it is written.
 
-    `options` are keywords for the call in KINDS that give this very design: JSON values and integer arrays.
+    A design never changes: each attribute is set once, and its arrays are read-only copies of those it was given.
+    A subclass plans itself in its constructor, and passes on its options with every open choice settled, so that
+    they give this very design again.
     """
 
     kind: ClassVar[str]
+    Options: ClassVar[type[DesignOptions]]
+    writer: ClassVar[Callable[["Design", Path], object]]
+    """Generates a folder. That is the work of the layer above this one, so emit/folder.py sets it."""
+
     input: Framing | None
     output: Framing
     cycles_per_frame: int
     multipliers = 0
     most_latency = 0
     """For a design that can work on a frame for many periods, a bound on those cycles."""
+    register_address_bits = 0
+    """Above 0, the datapath has an AXI4-Lite port `axil` with addresses of this width."""
+    folder: Path | None = None
+    """Where the design was last written. It is only a note: that folder may since have been replaced."""
 
-    def __init__(self, options: dict[str, Any], name: str, target: str) -> None:
-        self.name = check_name(name)
-        self.family = family_for(target)
-        self.options: dict[str, Any] = options | {"name": name, "target": self.family.name}
-        self.folder: Path | None = None
+    def __init__(self, options: DesignOptions, **settled: Any) -> None:
+        """Keep `options`, with the values in `settled` in place of those that were given."""
+        self.name = check_name(options.name)
+        self.family = family_for(settled.get("target") or options.target or "generic")
+        values = vars(options) | settled | {"target": self.family.name, "output": None}
+        self.options: Any = replace(options, **{each.name: _immutable(values[each.name]) for each in fields(options)})
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self) and name != "folder":
+            raise AttributeError(f"a design's {name} cannot be changed: generate another design")
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+        super().__setattr__(name, value)
 
     @abstractmethod
-    def core(self) -> wiring.Component:
-        """A new component with streams `i` and `o`, one for each side input, and `last` if it has that."""
+    def datapath(self) -> wiring.Component:
+        """Return a new component with the streams `i` and `o`, and one for each side input.
+
+        It counts its frames from reset. If it already knows where an output frame ends, it says so on `last`.
+        """
 
     @abstractmethod
     def reference(self, frames: Frames) -> Frames:
-        """What the hardware must give for a batch of input frames."""
+        """Return what the hardware must give for a batch of input frames."""
+
+    def core(self) -> wiring.Component:
+        """Return a new Amaranth component: the datapath, inside an `Edge` if the design has frame markers."""
+        return self.edge() if self.tuser else self.datapath()
+
+    def edge(self) -> Edge:
+        """Return the datapath with all that lies between it and the design's ports."""
+        return Edge(self.datapath(), self.ports)
+
+    @cached_property
+    def ports(self) -> Ports:
+        outputs, address_bits = list(self.outputs.values()), self.register_address_bits
+        return Ports.of(self.input, self.side_inputs, outputs, tuser=self.tuser, register_address_bits=address_bits)
+
+    @property
+    def outputs(self) -> dict[str, Framing]:
+        """Every output stream by name. The first is `output`, and the datapath calls them `o`, `o1`, `o2` and so on."""
+        return {"output": self.output}
+
+    def references(self, frames: Frames) -> list[Frames]:
+        """Return what each of `outputs` must give for a batch of input frames."""
+        return [self.reference(frames)]
 
     @property
     def side_inputs(self) -> dict[str, Framing]:
-        """More input streams, such as weights. The stream `x` becomes the ports `s_axis_x_*`."""
+        """The input streams beside the main one, such as weights. The stream `x` becomes the ports `s_axis_x_*`."""
         return {}
 
     def side_data(self, frames: int) -> dict[str, Frames]:
-        """A batch for each side input, as needed for so many input frames."""
+        """Return a batch for each side input, as needed for so many input frames."""
         return {}
 
     def hardest_frames(self) -> list[Frames]:
-        """Inputs that stress this design more than random and constant ones do."""
+        """Return inputs that stress this design more than random and constant ones do."""
         return []
 
     def facts(self) -> dict[str, Any]:
-        """More entries for the manifest and the command line's summary."""
+        """Return more entries for the manifest and the command line's summary."""
+        return {}
+
+    def more_files(self) -> dict[str, bytes]:
+        """Return more files for the folder by name, such as a C header."""
         return {}
 
     @property
     def tuser(self) -> bool:
         """Whether `s_axis_tuser` marks each input frame's first beat."""
-        return bool(self.options.get("tuser"))
+        return bool(self.options.given().get("tuser"))
 
-    def with_tuser(self, tuser: bool) -> Self:
-        """Put a FrameAligner ahead of the core, if asked to."""
-        if tuser and self.input is None:
-            raise ConvstreamError(f"tuser marks input frames, but a design of kind {self.kind} takes none")
-        self.options |= {"tuser": True} if tuser else {}
-        return self
+    @property
+    def stored_options(self) -> dict[str, Any]:
+        """The keywords of `from_stored` that give this very design: JSON values and integer arrays."""
+        return self.options.given()
 
-    def rebuilt(self, **changes: Any) -> "Design":
-        """The design that these other options give."""
-        return resolve_name(KINDS[self.kind])(**self.options | changes)
+    @classmethod
+    def from_stored(cls, **options: Any) -> Self:
+        return cls(cls.Options(**options))
 
-    def command(self) -> list[str]:
-        """The name and arguments of the command that makes this design."""
-        return [self.kind]
+    def rebuilt(self, **changes: Any) -> Self:
+        """Return the design that these other options give."""
+        return self.from_stored(**self.stored_options | changes)
 
-    def command_options(self) -> dict[str, Any]:
-        """That command's options, by their Python names."""
-        return self.options
+    def command(self) -> tuple[list[str], dict[str, Any]]:
+        """Return the first words of the command that makes this design, and its options by their Python names."""
+        return [self.kind], self.stored_options
 
     def write(self, folder: PathLike | None) -> Self:
         """Generate the folder, if one is given."""
-        from ..emit.folder import write_folder
-
         if folder is not None:
-            self.folder = write_folder(self, Path(folder))
+            Design.writer(self, Path(folder))
+            self.folder = Path(folder)
         return self
 
     def __str__(self) -> str:
-        streams = {
-            "input": self.input,
-            **{f"{name} port": side for name, side in self.side_inputs.items()},
-            "output": self.output,
-        }
+        sides = {f"{name} port": side for name, side in self.side_inputs.items()}
+        streams = {"input": self.input, **sides, "output": self.output}
         rows = {name: str(framing) for name, framing in streams.items() if framing}
         rows |= {"cycles_per_frame": f"{self.cycles_per_frame:,}", "multipliers": str(self.multipliers)}
         rows |= {name: str(value) for name, value in self.facts().items()}
@@ -148,3 +166,11 @@ class Design(ABC):
 
     def __repr__(self) -> str:
         return f"<{self.kind} design {self.name!r}: {self.cycles_per_frame} cycles, {self.multipliers} multipliers>"
+
+
+def _immutable(value: Any) -> Any:
+    """Return `value`, or a copy of it if its owner could still change it."""
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        value = value.copy()
+        value.flags.writeable = False
+    return tuple(map(_immutable, value)) if isinstance(value, list) else value

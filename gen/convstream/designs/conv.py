@@ -1,74 +1,130 @@
 """A whole convolution layer."""
 
-from dataclasses import replace
-from typing import Any, Unpack
+from dataclasses import dataclass, fields, replace
+from typing import Annotated, Any
 
 import numpy as np
 from amaranth.lib import wiring
 
-from convstream_boards import Board
 from convstream_boards.families import family_for
-from convstream_hdl import ConvstreamError, Framing, IntType, LayerPlan, Requantization
+from convstream_hdl import ConvstreamError, Framing, IntType, LayerPlan
 from convstream_hdl.errors import check_int
-from convstream_hdl.mac.plan import BIAS_TYPE
-from convstream_hdl.requant import fixed_point
+from convstream_hdl.mac.plan import BIAS_TYPE, MAX_MACS
+from convstream_hdl.params.framing import MAX_LANES
 from convstream_hdl.requant.rule import per_filter
-from convstream_hdl.weights import Loaded, Rom, Storage, Tiled, WeightFormat
+from convstream_hdl.weights import Loaded, Rom, Storage, Tiled
 
-from ..darknet import layer_of
 from ..estimate import Budget
-from ..files import ArraySource, PathLike, load_array
+from ..files import ArraySource, load_array
+from ..options import Help, per_filter_help
 from ..reference import conv2d, requantize
-from .base import Design, Frames, LayerSource
-from .weights import Integers, LayerWeights, hardest_patches, layer_facts
+from .base import Design, Frames
+from .options import (
+    BudgetOptions,
+    InLanes,
+    InputType,
+    Name,
+    PadValue,
+    Pe,
+    ShapeOptions,
+    Simd,
+    StreamOptions,
+    WeightOptions,
+)
+from .requantizing import RequantizingOptions, requantization
+from .weights import Integers, LayerSource, check_shape, hardest_patches, layer_facts, load_weights
 
 
-class ConvOptions(LayerSource, total=False):
-    """The geometry, and the requantizing options of `Requantization`. `scale` stands for a multiplier and shift."""
+@dataclass(frozen=True, kw_only=True)
+class LayerOptions(WeightOptions, ShapeOptions):
+    """What a layer computes before it requantizes, and how it is built."""
 
-    scale: ArraySource | None
-    multiplier: ArraySource | None
-    shift: ArraySource | None
-    rounding: str | None
-    output_zero_point: int | None
-    relu: bool
-    leaky: float | None
-    clamp: tuple[int, int] | None
-    output_type: str | None
+    input_type: InputType = "u8"
+    pad_value: PadValue = None
+    bias: Annotated[ArraySource | None, per_filter_help("Added to the sums.")] = None
+    input_zero_point: Annotated[int, "Taken from every input."] = 0
+    weight_zero_point: Annotated[ArraySource | None, per_filter_help("Taken from the weights.")] = None
+    simd: Simd = None
+    pe: Pe = None
+    windows: Annotated[int | None, "Whole output pixels a cycle, in place of simd and pe."] = None
+    in_lanes: InLanes = None
+    algorithm: Annotated[
+        str, "auto, direct, paired or winograd (3 x 3, stride 1). auto takes winograd only under a budget."
+    ] = "auto"
+    load_weights: Annotated[bool, "Load the weights through a port, between frames."] = False
+    tile: Annotated[int | None, Help("Hold T patches while the weights stream past on a port.", "T")] = None
+    weight_lanes: Annotated[int | None, Help("Weights in a beat of that port.", default="32 bits; tiled, enough")] = (
+        None
+    )
 
 
-_REQUANTIZING = ConvOptions.__optional_keys__ - LayerSource.__optional_keys__
+@dataclass(frozen=True, kw_only=True)
+class ConvOptions(StreamOptions, RequantizingOptions, BudgetOptions, LayerOptions):
+    """Generate a convolution layer: (H, W, C) in, (Ho, Wo, M) out.
+
+    With no requantizing option, the output is the exact sums. A board gives the default `target` and `mhz`.
+    """
+
+    name: Name = "conv"
 
 
 class ConvDesign(Design):
-    """`weights` and `bias` are as the hardware holds them, with the zero points taken in."""
+    """`weights` and `bias` are as the hardware holds them, with the zero points taken in.
 
-    kind = "conv"
+    A layer with a weight port holds none. They are then what `run` and `verify` send to it.
+    """
 
-    def __init__(self, plan: LayerPlan, weights: Integers, bias: Integers, options: dict[str, Any], name: str) -> None:
-        self.plan, self.weights, self.bias = plan, weights, bias
-        self.input: Framing = plan.input
-        self.output, self.cycles_per_frame, self.multipliers = (
-            plan.output,
-            plan.cycles_per_frame,
-            plan.multipliers,
+    kind, Options = "conv", ConvOptions
+
+    def __init__(self, options: ConvOptions) -> None:
+        if options.mhz is not None and options.fps is None:
+            raise ConvstreamError("mhz is the clock at which a layer must reach fps: give fps too, or leave mhz out")
+        budget = Budget(**options.given(BudgetOptions), target=options.target)
+        source, input_type = LayerSource(options), IntType.parse(options.input_type, "input_type")
+        zero = check_int(
+            f"input_zero_point for {input_type} input", options.input_zero_point, input_type.min, input_type.max
         )
-        super().__init__(options, name, plan.family.name)
+        folding = _folding(options, source)
+        plan = LayerPlan(
+            storage=_storage(options),
+            geometry=source.geometry,
+            filters=source.filters,
+            groups=source.groups,
+            input_type=input_type,
+            weight_type=source.weight_type,
+            pad_value=zero if options.pad_value is None else options.pad_value,
+            windows=options.windows or 1,
+            in_lanes=options.in_lanes,
+            algorithm=options.algorithm,
+            family=family_for(budget.target),
+        )
+        weights, settled = source.weights_for(plan)
+        bias = _for_filters("bias", options.bias, BIAS_TYPE, plan.filters)
+        points = _for_filters("weight_zero_point", options.weight_zero_point, source.weight_type, plan.filters)
+        if points is not None:
+            plan = replace(plan, weight_type=_less_zero_points(source.weight_type, points))
+        self.weights, self.bias = _as_held(weights, bias, zero, points)
 
-    def core(self) -> wiring.Component:
+        rule, requantizing = requantization(plan.filters, options.given(RequantizingOptions))
+        plan = replace(plan, requantization=rule).fitted(self.weights, self.bias, zero)
+        self.plan = plan = budget.fold(plan, **folding)
+        self.input: Framing = plan.input
+        self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
+
+        settled |= requantizing | {"pad_value": plan.pad_value, "bias": bias, "weight_zero_point": points}
+        settled |= {each.name: None for each in fields(BudgetOptions)} | {"target": budget.target}
+        settled |= {"simd": plan.mac.set_lanes, "pe": plan.mac.out_lanes // plan.windows, "in_lanes": plan.input.lanes}
+        settled |= {"windows": plan.windows if plan.windows > 1 else None, "algorithm": plan.chosen_algorithm}
+        super().__init__(options, **settled | plan.storage_plan.options)
+
+    def datapath(self) -> wiring.Component:
         return self.plan.component(self.weights, self.bias)
 
     def reference(self, frames: Frames) -> Frames:
-        plan, options = self.plan, self.options
-        zero = options["input_zero_point"]
-        sums = conv2d(
-            frames - zero,
-            self.weights,
-            groups=plan.groups,
-            pad_value=plan.pad_value - zero,
-            **plan.geometry.placement(),
-        )
-        sums += options.get("bias", 0)
+        plan, zero, bias = self.plan, self.options.input_zero_point, self.options.bias
+        placement = plan.geometry.placement()
+        sums = conv2d(frames - zero, self.weights, groups=plan.groups, pad_value=plan.pad_value - zero, **placement)
+        sums += 0 if bias is None else bias
         return requantize(sums, plan.requantization) if plan.requantization else sums
 
     def hardest_frames(self) -> list[Frames]:
@@ -78,185 +134,88 @@ class ConvDesign(Design):
             axis.out // 2 * axis.stride + np.arange(axis.ksize) * axis.dilation - axis.before
             for axis in (geometry.rows, geometry.columns)
         )
-        real_rows, real_columns = (
-            (rows >= 0) & (rows < geometry.rows.size),
-            (columns >= 0) & (columns < geometry.columns.size),
-        )
-        for _, inputs in hardest_patches(self.weights, self.input.type):
+        real_rows = (rows >= 0) & (rows < geometry.rows.size)
+        real_columns = (columns >= 0) & (columns < geometry.columns.size)
+        for inputs in hardest_patches(self.weights, self.input.type):
             patch = np.tile(inputs.reshape(self.weights.shape[1:]).transpose(1, 2, 0), self.plan.groups)
             frames.append(np.zeros(geometry.in_shape, np.int64))
             frames[-1][np.ix_(rows[real_rows], columns[real_columns])] = patch[np.ix_(real_rows, real_columns)]
         return frames
 
-    def facts(self) -> dict[str, Any]:
-        return layer_facts(self.plan, self.cycles_per_frame, self.options)
-
-
-class PortedDesign(ConvDesign):
-    """A layer that takes its weights on a side input. `weights` and `bias` are what `run` and `verify` send."""
-
-    def __init__(self, plan: LayerPlan, weights: Integers, bias: Integers, options: dict[str, Any], name: str) -> None:
-        super().__init__(plan, weights, bias, options, name)
-        self.buffer_bits = sum(width * depth for width, depth in plan.memories)
-
-    @property
-    def port(self) -> WeightFormat:
-        assert self.plan.port
-        return self.plan.port
-
     @property
     def side_inputs(self) -> dict[str, Framing]:
-        return {"weights": self.port.framing}
+        return {"weights": self.plan.port.framing} if self.plan.port else {}
 
     def packed(self, weights: ArraySource | None = None, bias: ArraySource | None = None) -> Integers:
-        """One set for the port, from weights and a bias as `conv` takes them, or else from the design's own."""
-        options, kernel = self.options, self.weights
+        """Return one set for the weight port, from weights and a bias as `conv` takes them, or the design's own."""
+        plan, options = self.plan, self.options
+        held, points = self.weights, None
         if weights is not None:
-            source = LayerWeights.given(weights, self.plan.filters, 0, IntType.parse(options["weight_type"]))
-            kernel = _less_zero_points(source.for_layer(self.plan)[0], options)
-        if bias is not None:
-            options = options | {"bias": _for_filters("bias", bias, BIAS_TYPE, self.plan.filters)}
-        return self.plan.pack(kernel, _offset(kernel, options))
+            held, points = load_weights(weights, IntType.parse(options.weight_type)), options.weight_zero_point
+            check_shape(held, plan)
+        biases = options.bias if bias is None else _for_filters("bias", bias, BIAS_TYPE, plan.filters)
+        return plan.pack(*_as_held(held, biases, options.input_zero_point, points))
 
     def side_data(
         self, frames: int, weights: ArraySource | None = None, bias: ArraySource | None = None
     ) -> dict[str, Frames]:
-        framing, sets = self.port.framing, frames * self.plan.storage_plan.sets_per_frame or 1
-        return {"weights": np.broadcast_to(self.packed(weights, bias), (sets, *framing.shape))}
+        sets = frames * self.plan.storage_plan.sets_per_frame or 1
+        return {
+            name: np.broadcast_to(self.packed(weights, bias), (sets, *framing.shape))
+            for name, framing in self.side_inputs.items()
+        }
 
     def facts(self) -> dict[str, Any]:
-        framing = self.port.framing
-        facts = super().facts() | {
-            "buffer_bits": self.buffer_bits,
-            "weight_set_bytes": framing.beats * framing.port_bits // 8,
-        }
+        facts = layer_facts(self.plan, self.cycles_per_frame, self.options)
+        if framing := self.side_inputs.get("weights"):
+            facts["buffer_bits"] = sum(width * depth for width, depth in self.plan.memories)
+            facts["weight_set_bytes"] = framing.beats * framing.port_bits // 8
         if sets := self.plan.storage_plan.sets_per_frame:
-            facts |= {"tile": self.options["tile"], "sets_per_frame": sets}
+            facts |= {"tile": self.options.tile, "sets_per_frame": sets}
         return facts
 
 
-def conv(
-    *,
-    weights: ArraySource | None = None,
-    filters: int | None = None,
-    seed: int = 0,
-    groups: int | None = None,
-    input_type: str = "u8",
-    weight_type: str = "s8",
-    pad_value: int | None = None,
-    input_zero_point: int = 0,
-    weight_zero_point: ArraySource | None = None,
-    bias: ArraySource | None = None,
-    simd: int | None = None,
-    pe: int | None = None,
-    multipliers: int | None = None,
-    board: str | Board | None = None,
-    fps: float | None = None,
-    mhz: float | None = None,
-    windows: int = 1,
-    in_lanes: int | None = None,
-    algorithm: str = "auto",
-    load_weights: bool = False,
-    tile: int | None = None,
-    weight_lanes: int | None = None,
-    tuser: bool = False,
-    name: str = "conv",
-    target: str | None = None,
-    output: PathLike | None = None,
-    **more: Unpack[ConvOptions],
-) -> ConvDesign:
-    """A convolution layer: (H, W, C) in, (Ho, Wo, M) out.
-
-    `weights` is an array or `.npy` file shaped (M, C / groups, R, S); `filters` alone draws them from `seed`.
-    `multipliers` picks the fastest `simd` and `pe` within that many DSPs, `board` the fastest that fit it,
-    and `fps` the smallest that reach that frame rate at `mhz`. A board gives the default `target` and `mhz`.
-    `pad_value` defaults to `input_zero_point`. With no requantizing option, the output is the exact sums.
-
-    `load_weights` puts the weights in RAM, to be loaded between frames on a port of `weight_lanes`. `tile` holds
-    that many patches and no weights, which pass the port once for each tile. `pack_weights` serves both.
-    """
-    budget = Budget(board=board, fps=fps, mhz=mhz, multipliers=multipliers, target=target)
-    given: dict[str, Any] = dict(more)
-    requantizing = {key: given.pop(key) for key in sorted(_REQUANTIZING & set(given))}
-    geometry, filters, groups = layer_of(given, filters, groups)
-    x_type, w_type = IntType.parse(input_type, "input_type"), IntType.parse(weight_type, "weight_type")
-    zero = check_int(f"input_zero_point for {x_type} input", input_zero_point, x_type.min, x_type.max)
-
-    source = LayerWeights.given(weights, filters, seed, w_type)
-    plan = LayerPlan(
-        storage=_storage(load_weights, tile, weight_lanes),
-        geometry=geometry,
-        filters=source.filters,
-        groups=groups,
-        input_type=x_type,
-        weight_type=w_type,
-        pad_value=zero if pad_value is None else pad_value,
-        windows=windows,
-        in_lanes=in_lanes,
-        algorithm=algorithm,
-        family=family_for(budget.target),
-    )
-    kernel, options = source.for_layer(plan)
-    options |= {"pad_value": plan.pad_value, "input_zero_point": zero}
-    if weight_zero_point is not None:
-        options["weight_zero_point"] = points = _for_filters(
-            "weight_zero_point", weight_zero_point, w_type, plan.filters
-        )
-        kernel = _less_zero_points(kernel, options)
-        plan = replace(plan, weight_type=IntType.holding(w_type.min - points.max(), w_type.max - points.min()))
-    if bias is not None:
-        options["bias"] = _for_filters("bias", bias, BIAS_TYPE, plan.filters)
-    offset = _offset(kernel, options)
-
-    rule, stored = _requantization(plan.filters, requantizing)
-    plan = replace(plan, requantization=rule).fitted(kernel, offset, zero)
-    plan = budget.fold(plan, simd=simd, pe=pe)
-    options |= stored | {
-        "simd": plan.mac.set_lanes,
-        "pe": plan.mac.out_lanes // plan.windows,
-        "windows": plan.windows,
-    }
-    options |= {"in_lanes": plan.input.lanes, "algorithm": plan.chosen_algorithm}
-    design = PortedDesign if plan.port else ConvDesign
-    return design(plan, kernel, offset, options | plan.storage_plan.options, name).with_tuser(tuser).write(output)
-
-
-def _storage(load_weights: bool, tile: int | None, weight_lanes: int | None) -> Storage:
-    if load_weights and tile is not None:
+def _storage(options: ConvOptions) -> Storage:
+    """Choose where the weights are kept."""
+    if options.load_weights and options.tile is not None:
         raise ConvstreamError("give load_weights or tile, not both: a tiled layer stores no weights")
-    if tile is not None:
-        return Tiled(tile, weight_lanes)
-    if not load_weights and weight_lanes is not None:
+    if options.tile is not None:
+        return Tiled(options.tile, options.weight_lanes)
+    if not options.load_weights and options.weight_lanes is not None:
         raise ConvstreamError("weight_lanes is the width of the weight port: give load_weights or tile too")
-    return Loaded(weight_lanes) if load_weights else Rom()
+    return Loaded(options.weight_lanes) if options.load_weights else Rom()
 
 
-def _for_filters(name: str, source: ArraySource, element: IntType, filters: int) -> Integers:
-    return np.array(per_filter(name, load_array(source), element, filters))
+def _folding(options: ConvOptions, source: LayerSource) -> dict[str, Any]:
+    """Return the `simd` and `pe` that were asked for. Whole windows take a whole patch and every filter at once."""
+    asked = {"simd": options.simd, "pe": options.pe}
+    if options.windows is None:
+        return asked
+    windows = check_int("windows", options.windows, 1, MAX_LANES)
+    whole = {"simd": source.geometry.patch // check_int("groups", source.groups, 1, 1 << 32), "pe": source.filters}
+    for name, value in asked.items():
+        if value not in (None, whole[name]):
+            raise ConvstreamError(f"windows needs {name} {whole[name]}, so it conflicts with {name} {value}: give one")
+    if options.tile is not None or str(options.algorithm).lower() == "winograd":
+        raise ConvstreamError(f"windows conflicts with {'algorithm winograd' if options.tile is None else 'tile'}")
+    if (macs := windows * whole["simd"] * check_int("filters", source.filters, 1, 1 << 32)) > MAX_MACS:
+        raise ConvstreamError(f"windows {windows} takes {macs:,} MACs a cycle here, and the limit is {MAX_MACS:,}")
+    return whole
 
 
-def _less_zero_points(kernel: Integers, options: dict[str, Any]) -> Integers:
-    return kernel - np.reshape(options.get("weight_zero_point", 0), (-1, 1, 1, 1))
+def _for_filters(name: str, source: ArraySource | None, element: IntType, filters: int) -> Integers | None:
+    return None if source is None else np.array(per_filter(name, load_array(source), element, filters))
 
 
-def _offset(kernel: Integers, options: dict[str, Any]) -> Integers:
-    """The bias, with the input's zero point taken in."""
-    return options.get("bias", 0) - options["input_zero_point"] * kernel.sum(axis=(1, 2, 3))
+def _less_zero_points(weight_type: IntType, points: Integers) -> IntType:
+    """Return the type that holds any weight less its zero point."""
+    return IntType.holding(weight_type.min - points.max(), weight_type.max - points.min())
 
 
-def _requantization(filters: int, options: dict[str, Any]) -> tuple[Requantization | None, dict[str, Any]]:
-    """The rule that the options ask for, if any, and the options to store for it."""
-    options = {key: value for key, value in options.items() if value is not None and value is not False}
-    if not options:
-        return None, {}
-    options |= {key: load_array(options[key]) for key in ("scale", "multiplier", "shift") if key in options}
-    if "scale" in options:
-        if "multiplier" in options or "shift" in options:
-            raise ConvstreamError("give scale, or multiplier and shift, but not both")
-        pairs = [fixed_point(scale) for scale in np.ravel(options.pop("scale")).tolist()]
-        options |= {"multiplier": [pair[0] for pair in pairs], "shift": [pair[1] for pair in pairs]}
-    keywords = {key.replace("output_zero_point", "zero_point"): value for key, value in options.items()}
-    rule = Requantization(filters=filters, **keywords)
-    for key, values in ("multiplier", rule.multiplier), ("shift", rule.shift):
-        options[key] = values[0] if len(set(values)) == 1 else np.array(values)
-    return rule, options
+def _as_held(weights: Integers, bias: Integers | None, zero: int, points: Integers | None) -> tuple[Integers, Integers]:
+    """Return the weights less their zero `points`, and a bias that makes up for the input's `zero` point.
+
+    sum((x - zero) * w) + bias = sum(x * w) + (bias - zero * sum(w)), so the hardware need not subtract anything.
+    """
+    weights = weights if points is None else weights - points.reshape(-1, 1, 1, 1)
+    return weights, (0 if bias is None else bias) - zero * weights.sum(axis=(1, 2, 3))

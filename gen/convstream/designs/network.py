@@ -1,15 +1,14 @@
 """A whole quantized model as one streaming core."""
 
 import os
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from convstream_hdl import ConvstreamError, Framing
 from convstream_hdl.errors import check_choice, check_int
 from convstream_hdl.network import Network
 
-from ..emit.names import check_name
 from ..estimate import Budget
 from ..files import PathLike
 from ..models import reference
@@ -18,10 +17,26 @@ from ..models.planner import SPARING, Planner
 from ..models.readers import read_model
 from ..models.storing import restored, stored
 from ..models.summary import layer_rows, summary
+from ..names import check_name
+from ..options import Help
 from .base import Design, Frames
+from .options import BudgetOptions, Name, StreamOptions
 
 USUAL_MULTIPLIERS = 32
 """The budget of a model that is given none, unless it needs more."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileOptions(StreamOptions, BudgetOptions):
+    """Generate one core for an int8 `.tflite` or `.onnx` file, or for the model in a folder that was compiled before.
+
+    It is as fast as `multipliers` and `board` allow, or as small as reaches `fps` at `mhz`.
+    """
+
+    model: Annotated[PathLike | Graph, Help("An int8 .tflite or .onnx file, or a compiled folder.", "MODEL")] = field(
+        kw_only=False
+    )
+    name: Name = "network"
 
 
 class NetworkDesign(Design):
@@ -29,7 +44,9 @@ class NetworkDesign(Design):
 
     kind = "network"
 
-    def __init__(self, planner: Planner, request: dict[str, Any], period: int, sparing: str, name: str) -> None:
+    def __init__(
+        self, planner: Planner, request: dict[str, Any], period: int, sparing: str, options: StreamOptions
+    ) -> None:
         if (plan := planner.at(period, sparing)) is None:
             raise ConvstreamError(f"this model cannot take a frame every {period} cycles")
         self.graph, self.plan, self.budget = planner.graph, plan, Budget(**request, target=planner.family.name)
@@ -37,10 +54,30 @@ class NetworkDesign(Design):
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
         self.most_latency = plan.most_latency
-        options = {"request": request, "period": period, "sparing": sparing}
-        super().__init__(options | stored(self.graph), name, planner.family.name)
+        self.request, self._choices = request, {"period": period, "sparing": sparing}
+        super().__init__(StreamOptions(**options.given(StreamOptions)), target=planner.family.name)
 
-    def core(self) -> Network:
+    @property
+    def stored_options(self) -> dict[str, Any]:
+        return {"request": self.request} | self._choices | stored(self.graph) | self.options.given()
+
+    @classmethod
+    def from_stored(cls, **stored: Any) -> Any:
+        options = StreamOptions(
+            **{each.name: stored.pop(each.name) for each in fields(StreamOptions) if each.name in stored}
+        )
+        request, period, sparing = stored.pop("request", {}), stored.pop("period"), stored.pop("sparing")
+        budget = Budget(**request, target=options.target)
+        planner = Planner(restored(**stored), budget.target, budget.family)
+        return cls(
+            planner,
+            request,
+            check_int("period", period, 1, 1 << 62),
+            check_choice("sparing", sparing, SPARING),
+            options,
+        )
+
+    def datapath(self) -> Network:
         return Network(self.plan)
 
     def reference(self, frames: Frames) -> Frames:
@@ -58,68 +95,20 @@ class NetworkDesign(Design):
             facts |= {f"{name}_scale": end.quantization.scale, f"{name}_zero_point": end.quantization.zero}
         return facts | {"most_latency": self.plan.most_latency, "layers": self.layers}
 
-    def command(self) -> list[str]:
-        return ["compile", "."]
-
-    def command_options(self) -> dict[str, Any]:
-        return self.options["request"] | {"tuser": self.tuser, "name": self.name, "target": self.family.name}
+    def command(self) -> tuple[list[str], dict[str, Any]]:
+        return ["compile", "."], self.request | self.options.given()
 
     def __str__(self) -> str:
         return f"{super().__str__().splitlines()[0]}\n\n{summary(self.graph, self.plan, self.budget)}"
 
 
-def compile(
-    model: PathLike | Graph,
-    *,
-    multipliers: int | None = None,
-    board: str | None = None,
-    fps: float | None = None,
-    mhz: float | None = None,
-    tuser: bool = False,
-    name: str = "network",
-    target: str | None = None,
-    output: PathLike | None = None,
-) -> NetworkDesign:
-    """One core for an int8 `.tflite` or `.onnx` file, or for the model in a folder that was compiled before.
-
-    It is as fast as `multipliers` and `board` allow, or as small as reaches `fps` at `mhz`.
-    """
-    given = {"multipliers": multipliers, "board": board, "fps": fps, "mhz": mhz}
-    budget = Budget(target=target, **given)  # type: ignore[arg-type]
-    check_name(name)
-    request = {key: value for key, value in given.items() if value is not None}
-    planner = Planner(_graph(model), budget.target, budget.family)
-    if multipliers is None and board is None and fps is None:
-        budget = Budget(target=budget.target, multipliers=max(USUAL_MULTIPLIERS, planner.smallest().multipliers))
-    return NetworkDesign(planner, request, *planner.within(budget), name).with_tuser(tuser).write(output)
-
-
-def _graph(model: PathLike | Graph) -> Graph:
-    from ..emit.manifest import Folder
-
-    if isinstance(model, Graph):
-        return model
-    if not isinstance(model, str | os.PathLike):
+def compile_model(options: CompileOptions) -> NetworkDesign:
+    request, model = options.given(BudgetOptions), options.model
+    budget = Budget(**request, target=options.target)
+    check_name(options.name)
+    if not isinstance(model, Graph | str | os.PathLike):
         raise ConvstreamError(f"model must be the path of a .tflite or .onnx file, not a {type(model).__name__}")
-    if not Path(model).is_dir():
-        return read_model(model)
-    if not isinstance(design := Folder(model).design, NetworkDesign):
-        raise ConvstreamError(f"{model} holds a {design.kind} design, not a compiled model")
-    return design.graph
-
-
-def network(
-    *,
-    period: int,
-    sparing: str,
-    target: str,
-    request: dict[str, Any] | None = None,
-    tuser: bool = False,
-    name: str = "network",
-    **graph: Any,
-) -> NetworkDesign:
-    """The design that a folder's stored options describe."""
-    request = request or {}
-    planner = Planner(restored(**graph), target, Budget(**request, target=target).family)
-    check_int("period", period, 1, 1 << 62)
-    return NetworkDesign(planner, request, period, check_choice("sparing", sparing, SPARING), name).with_tuser(tuser)
+    planner = Planner(model if isinstance(model, Graph) else read_model(model), budget.target, budget.family)
+    if request.keys() <= {"mhz"}:
+        budget = Budget(target=budget.target, multipliers=max(USUAL_MULTIPLIERS, planner.smallest().multipliers))
+    return NetworkDesign(planner, request, *planner.within(budget), options)

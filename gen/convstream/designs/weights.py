@@ -1,6 +1,5 @@
-"""Weights and the other per-filter constants, as users give them."""
+"""A layer's shape and weights, as users give them."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -12,82 +11,93 @@ from convstream_hdl import ConvstreamError, IntType, LayerPlan
 from convstream_hdl.errors import check_int
 from convstream_hdl.mac.plan import check_operand
 
+from ..darknet import layer_of
 from ..files import ArraySource, load_array
+from .options import ShapeOptions
+from .window import settled_shape
 
 Integers = NDArray[np.int64]
+KEPT_DRAWS = 1 << 17
+"""Random weights of any shape are the start of one sequence. So many are kept, and a sweep draws them only once."""
 
 
 def load_weights(source: ArraySource, weight_type: IntType) -> Integers:
-    """Checked integers shaped (M, C / groups, R, S)."""
+    """Return a checked and read-only copy of the weights, shaped (M, C / groups, R, S)."""
     check_operand("weight_type", weight_type)
-    weights = weight_type.check("weights", load_array(source))
+    weights = np.array(weight_type.check("weights", load_array(source)))
     if weights.ndim != 4 or not weights.size:
         raise ConvstreamError(f"weights must be shaped (filters, channels, rows, columns), not {weights.shape}")
+    weights.flags.writeable = False
     return weights
 
 
 def random_weights(shape: tuple[int, ...], weight_type: IntType, seed: int) -> Integers:
-    """Uniform over the type. The legacy generator's sequence is the same in every NumPy."""
+    """Return weights that are uniform over the type."""
     count = prod(shape)
-    drawn = _drawn if count > _KEPT_DRAWS else _kept
-    numbers = drawn(max(count, _KEPT_DRAWS), weight_type, check_int("seed", seed, 0, 2**32 - 1))
-    return numbers[:count].reshape(shape).copy()
+    draw = _draw if count > KEPT_DRAWS else _kept_draw
+    return draw(max(count, KEPT_DRAWS), weight_type, check_int("seed", seed, 0, 2**32 - 1))[:count].reshape(shape)
 
 
-def _drawn(count: int, weight_type: IntType, seed: int) -> Integers:
+def _draw(count: int, weight_type: IntType, seed: int) -> Integers:
+    """The legacy generator's sequence is the same in every NumPy, so a stored seed keeps its meaning."""
     return np.random.RandomState(seed).randint(weight_type.min, weight_type.max + 1, count, dtype=np.int64)
 
 
-_KEPT_DRAWS = 1 << 17
-_kept = lru_cache(maxsize=4)(_drawn)
-"""Weights of any shape are the start of one sequence, so a sweep over many shapes need draw it only once."""
+_kept_draw = lru_cache(maxsize=4)(_draw)
 
 
-@dataclass(frozen=True)
-class LayerWeights:
-    """A layer's weights: those given, or else so many filters drawn from a seed."""
+class LayerSource:
+    """The geometry, filters, groups and weights that a layer's ShapeOptions and WeightOptions state."""
 
-    values: Integers | None
-    filters: int
-    seed: int
-    type: IntType
+    def __init__(self, options: Any) -> None:
+        self.geometry, filters, self.groups = layer_of(options.given(ShapeOptions), options.filters, options.groups)
+        self.weight_type = IntType.parse(options.weight_type, "weight_type")
+        self._seed = 0 if options.seed is None else options.seed
+        self._weights = None
+        if options.weights is not None:
+            if options.seed is not None:
+                raise ConvstreamError("seed draws random weights, so it cannot go with weights: give one of them")
+            self._weights = load_weights(options.weights, self.weight_type)
+            if filters not in (None, len(self._weights)):
+                raise ConvstreamError(f"filters is {filters}, but the weights have {len(self._weights)}")
+            filters = len(self._weights)
+        if filters is None:
+            raise ConvstreamError("give weights, or filters for random weights")
+        self.filters = filters
 
-    @classmethod
-    def given(cls, weights: ArraySource | None, filters: int | None, seed: int, element: IntType) -> "LayerWeights":
-        if weights is None:
-            if filters is None:
-                raise ConvstreamError("give weights, or filters for random weights")
-            return cls(None, filters, seed, element)
-        values = load_weights(weights, element)
-        if filters not in (None, len(values)):
-            raise ConvstreamError(f"filters is {filters}, but the weights have {len(values)}")
-        return cls(values, len(values), seed, element)
+    def weights_for(self, plan: LayerPlan) -> tuple[Integers, dict[str, Any]]:
+        """Return the weights, and the settled options for them and for the shape.
 
-    def for_layer(self, plan: LayerPlan) -> tuple[Integers, dict[str, Any]]:
-        """The weights, checked against `plan`, and the options to store for them and for its shape."""
-        options = plan.geometry.options() | {"groups": plan.groups}
-        options |= {"input_type": str(plan.input_type), "weight_type": str(self.type)}
-        if self.values is None:
-            drawn = random_weights(plan.weight_shape, self.type, self.seed)
-            return drawn, options | {"filters": self.filters, "seed": self.seed}
-        plan.weight_rows(self.values)
-        return self.values, options | {"weights": self.values}
+        Random weights are drawn only now, since the plan has refused a layer that would have too many.
+        """
+        settled = settled_shape(plan.geometry) | {"groups": plan.groups}
+        settled |= {"input_type": str(plan.input_type), "weight_type": str(self.weight_type)}
+        if self._weights is None:
+            drawn = random_weights(plan.weight_shape, self.weight_type, self._seed)
+            return drawn, settled | {"filters": self.filters, "seed": self._seed}
+        check_shape(self._weights, plan)
+        return self._weights, settled | {"weights": self._weights, "filters": None}
 
 
-def layer_facts(plan: LayerPlan, cycles: int, options: dict[str, Any]) -> dict[str, Any]:
-    """For a design that holds the layer `plan`, and takes `cycles` for a frame."""
-    facts = {name: options[name] for name in ("simd", "pe", "algorithm")}
+def check_shape(weights: Integers, plan: LayerPlan) -> None:
+    if weights.shape != plan.weight_shape:
+        raise ConvstreamError(
+            f"weights must be shaped (filters, channels / groups, rows, columns) = {plan.weight_shape}, "
+            f"not {weights.shape}"
+        )
+
+
+def layer_facts(plan: LayerPlan, cycles: int, options: Any) -> dict[str, Any]:
+    """Return the manifest's entries for a design that holds the layer `plan`, and takes `cycles` for a frame."""
+    facts = {"simd": options.simd, "pe": options.pe, "algorithm": options.algorithm}
     facts |= {"macs_per_frame": plan.macs_per_frame, "macs_busy": round(plan.busy * plan.cycles_per_frame / cycles, 4)}
-    seed = options.get("seed")
-    return facts | {"weights": "given" if seed is None else f"random, seed {seed}"}
+    return facts | {"weights": "given" if options.seed is None else f"random, seed {options.seed}"}
 
 
-def hardest_patches(rows: Integers, input_type: IntType) -> list[tuple[int, Integers]]:
-    """For the greatest sum and for the least, the filter that reaches it and the inputs that get it there."""
-    rows = rows.reshape(len(rows), -1)
-    found = []
+def hardest_patches(weights: Integers, input_type: IntType) -> list[Integers]:
+    """Return the patch that gives the greatest sum in any filter, and the patch that gives the least."""
+    rows, found = weights.reshape(len(weights), -1), []
     for sign in 1, -1:
-        inputs = np.where(sign * rows > 0, input_type.max, input_type.min)
-        index = int((sign * rows * inputs).sum(axis=1).argmax())
-        found.append((index, inputs[index]))
+        patches = np.where(sign * rows > 0, input_type.max, input_type.min)
+        found.append(patches[(sign * rows * patches).sum(axis=1).argmax()])
     return found

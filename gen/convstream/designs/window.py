@@ -1,75 +1,60 @@
 """The window generator alone."""
 
-from typing import Any, Unpack
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from convstream_hdl import IntType, WindowGenerator, WindowPlan
+from convstream_hdl import Geometry, IntType, WindowGenerator, WindowPlan
 from convstream_hdl.errors import check_choice
 
 from ..darknet import geometry_of
-from ..files import PathLike
 from ..reference import patches
-from .base import Design, Frames, LayerSource
+from .base import Design, Frames
+from .options import InLanes, InputType, Name, Order, PadValue, ShapeOptions, StreamOptions
 
 BLOCKS = {"hwc": None, "chw": 1}
-"""For each patch order, the `block` of a WindowPlan or a Walk."""
+"""For each patch order, the `block` of a WindowPlan or a Walk: the channels that are read together at each tap."""
+
+
+def settled_shape(geometry: Geometry) -> dict[str, Any]:
+    """Return the options that state `geometry` in numbers, and name no Darknet file."""
+    return geometry.options() | {"cfg": None, "layer": None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WindowOptions(StreamOptions, ShapeOptions):
+    """Generate a window generator: (H, W, C) goes in, and the patches (Ho, Wo, K) come out."""
+
+    name: Name = "window"
+    input_type: InputType = "u8"
+    pad_value: PadValue = None
+    lanes: Annotated[int, "Elements in an output beat, up to several whole windows."] = 1
+    in_lanes: InLanes = None
+    order: Order = "hwc"
 
 
 class WindowDesign(Design):
-    kind = "window"
+    kind, Options = "window", WindowOptions
 
-    def __init__(self, plan: WindowPlan, order: str, name: str, target: str) -> None:
-        self.plan, self.order = plan, order
+    def __init__(self, options: WindowOptions) -> None:
+        order = check_choice("order", options.order, BLOCKS)
+        self.plan = plan = WindowPlan(
+            geometry=geometry_of(options.given(ShapeOptions)),
+            element=IntType.parse(options.input_type, "input_type"),
+            lanes=options.lanes,
+            in_lanes=options.in_lanes,
+            pad_value=0 if options.pad_value is None else options.pad_value,
+            block=BLOCKS[order],
+        )
         self.input, self.output, self.cycles_per_frame = plan.input, plan.output, plan.cycles_per_frame
-        options = {
-            "input_type": str(plan.element),
-            "pad_value": plan.pad_value,
-            "lanes": plan.lanes,
-            "in_lanes": plan.input.lanes,
-            "order": order,
-        }
-        super().__init__(plan.geometry.options() | options, name, target)
+        settled = {"input_type": str(plan.element), "pad_value": plan.pad_value, "in_lanes": plan.input.lanes}
+        super().__init__(options, **settled_shape(plan.geometry), **settled, order=order)
 
-    def core(self) -> WindowGenerator:
+    def datapath(self) -> WindowGenerator:
         return WindowGenerator(self.plan, family=self.family)
 
     def reference(self, frames: Frames) -> Frames:
-        plan = self.plan
-        return patches(
-            frames,
-            plan.geometry.ksize,
-            order=self.order,
-            pad_value=plan.pad_value,
-            **plan.geometry.placement(),
-        )
+        geometry, options = self.plan.geometry, self.options
+        return patches(frames, geometry.ksize, order=options.order, pad_value=options.pad_value, **geometry.placement())
 
     def facts(self) -> dict[str, Any]:
         return {"buffer_bits": sum(width * depth for width, depth in self.plan.route.memories)}
-
-
-def window(
-    *,
-    input_type: str = "u8",
-    pad_value: int = 0,
-    lanes: int = 1,
-    in_lanes: int | None = None,
-    order: str = "hwc",
-    tuser: bool = False,
-    name: str = "window",
-    target: str = "generic",
-    output: PathLike | None = None,
-    **geometry: Unpack[LayerSource],
-) -> WindowDesign:
-    """A window generator: (H, W, C) in, (Ho, Wo, K) out, `lanes` elements a beat.
-
-    `order` is `hwc` for patches in (r, s, c) order, or `chw` for Darknet's (c, r, s).
-    """
-    order = check_choice("order", order, BLOCKS)
-    plan = WindowPlan(
-        geometry=geometry_of(geometry),
-        element=IntType.parse(input_type, "input_type"),
-        lanes=lanes,
-        in_lanes=in_lanes,
-        pad_value=pad_value,
-        block=BLOCKS[order],
-    )
-    return WindowDesign(plan, order, name, target).with_tuser(tuser).write(output)

@@ -5,20 +5,24 @@ import json
 import os
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..designs import Design
 from .handoff.pages import handoff_files
 from .header import array_file, header
-from .manifest import FORMAT, MANIFEST, describe_stream, read_manifest
 from .overwrite import digest, replace_files
+from .schema import FORMAT, MANIFEST, as_json, manifest_digest, read_manifest, stream_entries
 from .top import AxisTop
 from .verilog import cell_models, convert
 
+WRITTEN: WeakKeyDictionary[Design, str] = WeakKeyDictionary()
+"""For each design, the `manifest_digest` of its whole folder, by which it can tell that folder from another's."""
+
 
 def render(design: Design, handoff: bool = True) -> dict[str, bytes]:
-    """Every file of the folder by name, the manifest last. The same design gives the same bytes.
+    """Return every file of the folder by name, the manifest last. The same design gives the same bytes.
 
     Without `handoff`, it holds only what simulation and synthesis read.
     """
@@ -29,7 +33,7 @@ def render(design: Design, handoff: bool = True) -> dict[str, bytes]:
         notice = "// convstream's own models of vendor cells, in the modes that it uses. Not for synthesis.\n"
         files[f"{top}_cells.v"] = (notice + models).encode()
     options, arrays = {}, {}
-    for key, value in design.options.items():
+    for key, value in design.stored_options.items():
         if isinstance(value, np.ndarray):
             arrays[key] = array_file(design, key)
             files[arrays[key]] = _npy(value)
@@ -40,7 +44,7 @@ def render(design: Design, handoff: bool = True) -> dict[str, bytes]:
         "sim_files": [f"{top}_cells.v"] if models else [],
         "data_files": [name for name in files if name.endswith(".hex")],
     }
-    files |= handoff_files(design, listed) if handoff else {}
+    files |= design.more_files() | handoff_files(design, listed) if handoff else {}
     manifest = {
         "format": FORMAT,
         "kind": design.kind,
@@ -50,19 +54,20 @@ def render(design: Design, handoff: bool = True) -> dict[str, bytes]:
         "cycles_per_frame": design.cycles_per_frame,
         "multipliers": design.multipliers,
         **design.facts(),
-        "input": describe_stream(design.input) if design.input else None,
-        "side_inputs": {name: describe_stream(framing) for name, framing in design.side_inputs.items()},
-        "output": describe_stream(design.output),
+        **stream_entries(design),
         "options": options,
         "arrays": arrays,
         "generated": {name: digest(content) for name, content in files.items()},
     }
-    text = json.dumps(manifest, indent=2, default=lambda number: number.item())
-    return files | {MANIFEST: text.encode() + b"\n"}
+    manifest = json.loads(as_json(manifest))  # the digest must be of the values that a reader will find
+    manifest["manifest_digest"] = manifest_digest(manifest)
+    if handoff:
+        WRITTEN[design] = manifest["manifest_digest"]
+    return files | {MANIFEST: as_json(manifest)}
 
 
 def _npy(array: Any) -> bytes:
-    """In the narrowest type that holds it."""
+    """Return a .npy file of `array`, in the narrowest signed type that holds it."""
     narrow = np.promote_types(np.min_scalar_type(min(array.min(), -1)), np.min_scalar_type(-abs(int(array.max())) - 1))
     buffer = io.BytesIO()
     np.save(buffer, np.ascontiguousarray(array, narrow))
@@ -74,3 +79,6 @@ def write_folder(design: Design, folder: Path, *, handoff: bool = True) -> Path:
     generated = read_manifest(folder)["generated"] if os.path.exists(folder / MANIFEST) else None
     replace_files(folder, render(design, handoff), generated)
     return folder
+
+
+Design.writer = write_folder

@@ -10,7 +10,6 @@ import numpy as np
 from convstream_hdl.params import Framing
 
 from ..designs import Design
-from .top import input_ports
 
 
 def array_file(design: Design, option: str) -> str:
@@ -19,8 +18,8 @@ def array_file(design: Design, option: str) -> str:
 
 def command(design: Design) -> str:
     """The command line that gives the same folder again, when run inside it."""
-    words = ["convstream", *design.command()]
-    for key, value in design.command_options().items():
+    words, options = design.command()
+    for key, value in options.items():
         flag = "--" + key.replace("_", "-")
         if isinstance(value, np.ndarray):
             words += [flag, array_file(design, key)]
@@ -28,7 +27,7 @@ def command(design: Design) -> str:
             words.append(flag)
         elif value is not None and value is not False:
             words += [flag, ",".join(map(str, np.ravel(value)))]
-    return plain(shlex.join([*words, "-o", "DIR"]))
+    return plain(shlex.join(["convstream", *words, "-o", "DIR"]))
 
 
 def plain(value: Any) -> str:
@@ -39,7 +38,7 @@ def plain(value: Any) -> str:
 
 def parameters(design: Design) -> dict[str, str]:
     """The options and figures that fit on a line, by name."""
-    entries = design.options | {"cycles_per_frame": design.cycles_per_frame, "multipliers": design.multipliers}
+    entries = design.stored_options | {"cycles_per_frame": design.cycles_per_frame, "multipliers": design.multipliers}
     entries |= {key: value for key, value in design.facts().items() if not isinstance(entries.get(key), np.ndarray)}
     texts = {
         key: array_file(design, key) if isinstance(value, np.ndarray) else plain(value)
@@ -51,7 +50,7 @@ def parameters(design: Design) -> dict[str, str]:
 
 def streams(design: Design) -> dict[str, Framing]:
     """Every stream by the prefix of its ports."""
-    return input_ports(design.input, design.side_inputs) | {"m_axis": design.output}
+    return {stream.prefix: stream.framing for stream in design.ports.streams}
 
 
 def layout(framing: Framing) -> list[str]:

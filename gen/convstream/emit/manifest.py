@@ -1,55 +1,26 @@
-"""The manifest, and a generated folder opened through it."""
+"""A generated folder, opened through its manifest."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Annotated
 
-from convstream_hdl import ConvstreamError, Framing, IntType
+from convstream_hdl import ConvstreamError
+from convstream_hdl.edge import Ports
 
 from ..designs import KINDS, Design
 from ..files import PathLike, load_array, reading
-from .names import check_name
-from .top import input_ports
+from ..names import check_name
+from ..options import Help
+from .folder import WRITTEN, write_folder
+from .overwrite import digest
+from .schema import MANIFEST, framing_of, manifest_digest, read_manifest
 
-MANIFEST = "manifest.json"
-FORMAT = 1
-_ENTRIES = {
-    **dict.fromkeys(("kind", "top", "target"), str),
-    **dict.fromkeys(("format", "cycles_per_frame"), int),
-    **dict.fromkeys(("files", "sim_files", "data_files"), list),
-    **dict.fromkeys(("side_inputs", "output", "options", "arrays", "generated"), dict),
-}
-
-
-def describe_stream(framing: Framing) -> dict[str, Any]:
-    element = framing.type
-    return {
-        "shape": list(framing.shape),
-        "lanes": framing.lanes,
-        "lane_bits": element.bits,
-        "signed": element.signed,
-    }
-
-
-def _framing(entry: dict[str, Any]) -> Framing:
-    return Framing(tuple(entry["shape"]), entry["lanes"], IntType(int(entry["lane_bits"]), bool(entry["signed"])))
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    with reading(path, "a convstream manifest"):
-        manifest = json.loads(path.read_bytes())
-    if isinstance(manifest, dict) and isinstance(manifest.get("format"), int) and manifest["format"] > FORMAT:
-        raise ConvstreamError(f"{path} has format {manifest['format']}, which needs a newer convstream")
-    for key, kind in _ENTRIES.items():
-        if not isinstance(manifest, dict) or not isinstance(manifest.get(key), kind):
-            raise ConvstreamError(f"{path} is not a convstream manifest: it has no valid {key!r}")
-    return manifest
+HARDWARE = ("files", "sim_files", "data_files", "arrays")
+"""The manifest's entries that list the files which make up a design and its reference."""
 
 
 class Folder:
@@ -58,33 +29,66 @@ class Folder:
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         self.manifest = manifest = read_manifest(self.path)
+        self.format: int = manifest["format"]
         self.top = check_name(manifest["top"])
         self.cycles_per_frame: int = manifest["cycles_per_frame"]
         self.tuser = bool(manifest["options"].get("tuser"))
         with reading(self.path / MANIFEST, "a convstream manifest"):
-            self.input = _framing(manifest["input"]) if manifest["input"] else None
-            self.side_inputs = {check_name(name): _framing(entry) for name, entry in manifest["side_inputs"].items()}
-            self.output = _framing(manifest["output"])
+            self.input = framing_of(manifest["input"]) if manifest["input"] else None
+            self.side_inputs = {check_name(name): framing_of(entry) for name, entry in manifest["side_inputs"].items()}
+            self.output = framing_of(manifest["output"])
+            self.outputs = {entry["name"]: framing_of(entry) for entry in manifest["outputs"]}
             self.most_latency = int(manifest.get("most_latency", 0))
-        self.input_ports = input_ports(self.input, self.side_inputs)
+            self.ports = Ports.of(
+                self.input,
+                self.side_inputs,
+                list(self.outputs.values()),
+                tuser=self.tuser,
+                register_address_bits=int(manifest.get("register_address_bits", 0)),
+            )
+        self.input_ports = {stream.prefix: stream.framing for stream in self.ports.inputs}
 
     @property
     def own_files(self) -> list[Path]:
         return [self.path / name for name in self.manifest["generated"]]
 
     def read(self, *entries: str) -> dict[str, bytes]:
-        """The files that these entries of the manifest list, by name."""
+        """Return the files that these entries of the manifest list, by name."""
         files = {}
-        for name in (str(name) for entry in entries for name in self.manifest[entry]):
-            if Path(name).name != name:
-                raise ConvstreamError(f"{self.path / MANIFEST} lists {name!r}, which is not in the folder")
-            with reading(self.path / name, "a part of the design"):
-                files[name] = (self.path / name).read_bytes()
+        for entry in entries:
+            for name in map(str, self.manifest[entry].values() if entry == "arrays" else self.manifest[entry]):
+                if Path(name).name != name:
+                    raise ConvstreamError(f"{self.path / MANIFEST} lists {name!r}, which is not in the folder")
+                with reading(self.path / name, "a part of the design"):
+                    files[name] = (self.path / name).read_bytes()
         return files
+
+    def edited(self, *entries: str) -> list[str]:
+        """Return the files that are not as generated: of those that `entries` (or HARDWARE) list, and the manifest."""
+        files, digests = self.read(*entries or HARDWARE), self.manifest["generated"]
+        names = [name for name, content in files.items() if digest(content) != digests.get(name)]
+        if self.format > 1:
+            return names + [MANIFEST] * (self.manifest.get("manifest_digest") != manifest_digest(self.manifest))
+        return names or [MANIFEST] * (not self._suits_its_options())
+
+    def _suits_its_options(self) -> bool:
+        """Whether the streams hold what the options imply. Their lanes are for the release that made them to say."""
+        held = [
+            [(each.framing.shape, each.framing.type) for each in ports.streams if each.member in ("i", "o")]
+            for ports in (self.ports, self.design.ports)
+        ]
+        return held[0] == held[1]
+
+    def check_unedited(self, *entries: str) -> None:
+        if names := self.edited(*entries):
+            raise ConvstreamError(
+                f"{self.path / names[0]} has changed since it was generated: generate the design again, in a new "
+                "folder. Only verify and synth take an edited one"
+            )
 
     @cached_property
     def design(self) -> Design:
-        """Built again from the stored options, for its reference."""
+        """The design, built again from the stored options, for its reference."""
         if self.manifest["kind"] not in KINDS:
             raise ConvstreamError(
                 f"{self.path} holds a {self.manifest['kind']!r} design, which needs a newer convstream"
@@ -94,24 +98,42 @@ class Folder:
             return resolve_name(KINDS[self.manifest["kind"]])(**self.manifest["options"], **arrays)
 
     def current_design(self) -> Design:
-        """`design`, for uses in which it stands in for the stored Verilog."""
-        design = self.design
-        if (design.input, design.output, design.side_inputs) != (self.input, self.output, self.side_inputs):
+        """Return `design`, for uses in which it stands in for the stored Verilog."""
+        if self.design.ports != self.ports:
             raise ConvstreamError(f"{self.path} was made by another release, with other streams: generate it again")
-        return design
+        return self.design
+
+
+def edited_note(names: Sequence[str], separator: str = "\n") -> str:
+    """Return the words that a report on a folder ends with if the files `names` were edited."""
+    return f"{separator}Edited since the folder was generated: {', '.join(names)}" if names else ""
+
+
+FolderSource = Annotated[PathLike | Design | Folder, Help("A generated folder.", "DIR")]
 
 
 @contextmanager
-def opened(source: "PathLike | Design | Folder") -> Iterator[Folder]:
-    """The folder at a path, or a design's folder. A design that was never written gets a temporary one."""
-    from .folder import write_folder
+def opened(source: FolderSource, *, edited: bool = False) -> Iterator[Folder]:
+    """Give the folder at a path, which must be as it was generated unless `edited` is allowed.
 
-    if isinstance(source, Folder):
-        yield source
-    elif not isinstance(source, Design):
-        yield Folder(source)
-    else:
-        with TemporaryDirectory() as scratch:
-            folder = Folder(source.folder or write_folder(source, Path(scratch), handoff=False))
-            folder.design = source
-            yield folder
+    A design gives its own hardware: the folder that it wrote if that is still so, or else a temporary one.
+    """
+    if not isinstance(source, Design):
+        folder = source if isinstance(source, Folder) else Folder(source)
+        if not edited:
+            folder.check_unedited()
+        yield folder
+        return
+    with TemporaryDirectory() as scratch:
+        folder = _as_written(source) or Folder(write_folder(source, Path(scratch), handoff=False))
+        folder.design = source
+        yield folder
+
+
+def _as_written(design: Design) -> Folder | None:
+    with suppress(ConvstreamError):
+        if design.folder is not None:
+            folder = Folder(design.folder)
+            if folder.manifest.get("manifest_digest") == WRITTEN.get(design, "") and not folder.edited():
+                return folder
+    return None

@@ -2,7 +2,7 @@
 
 import re
 
-from .names import KEYWORDS
+from ..names import KEYWORDS
 
 _SAME_WIDTH = ("add", "sub", "neg", "not", "and", "or", "xor")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")

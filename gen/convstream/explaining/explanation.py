@@ -1,23 +1,23 @@
 """Explaining a geometry, a generated folder or a Darknet cfg."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from convstream_hdl import ConvstreamError, Geometry, LayerPlan, WindowPlan
 
 from ..darknet import convolutions
 from ..designs import Design
-from ..designs.conv import conv
-from ..designs.window import window
+from ..designs.conv import ConvOptions
+from ..designs.window import WindowOptions
 from ..emit.manifest import Folder
 from ..files import PathLike
+from ..generating import conv, window
+from ..options import Help, OptionsOf
 from . import figures, pictures
 
-_WINDOW_ONLY = {"lanes", "order"}
-_FOR_EITHER = {"channels", "height", "width", "ksize", "stride", "dilation", "pad", "cfg", "layer"}
-_FOR_EITHER |= {"input_type", "pad_value", "in_lanes", "target"}
+_OF_WINDOW, _OF_LAYER = ({each.name for each in fields(options)} for options in (WindowOptions, ConvOptions))
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,11 @@ class Explanation:
 
 
 def explain(
-    source: PathLike | Design | None = None, *, overlap: bool = False, plot: PathLike | None = None, **options: Any
+    source: Annotated[PathLike | Design | None, Help("In place of a geometry.", "[DIR|FILE.cfg]")] = None,
+    *,
+    overlap: Annotated[bool, "Print how many windows read each pixel."] = False,
+    plot: Annotated[PathLike | None, Help("Draw that map in a .png, .svg or .pdf file.", "FILE")] = None,
+    **options: Annotated[Any, OptionsOf((ConvOptions, WindowOptions), without=("output",))],
 ) -> Explanation:
     """What a convolution costs, with no synthesis and no simulation.
 
@@ -65,7 +69,7 @@ def _stored(path: PathLike) -> Design:
 
 
 def _planned(options: dict[str, Any]) -> Design:
-    for_window, for_layer = sorted(_WINDOW_ONLY & set(options)), sorted(set(options) - _WINDOW_ONLY - _FOR_EITHER)
+    for_window, for_layer = sorted(set(options) - _OF_LAYER), sorted(set(options) - _OF_WINDOW)
     if for_window and for_layer:
         raise ConvstreamError(f"{for_window[0]} is for a window generator and {for_layer[0]} for a layer: give one")
     return conv(**options) if for_layer or ("cfg" in options and not for_window) else window(**options)

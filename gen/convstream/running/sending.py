@@ -3,7 +3,7 @@
 import os
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -11,14 +11,14 @@ from convstream_boards.shell.protocol import BAUD
 from convstream_hdl import ConvstreamError
 
 from ..deploy.host import TIMEOUT, run_on_board
-from ..designs import Design
-from ..emit.manifest import Folder, opened
+from ..emit.manifest import FolderSource, opened
 from ..files import ArraySource, PathLike, check_apart, replacing
 from ..models.host import Normalization
+from ..options import Help, numbers, per_filter_help
 from ..packing import ported_design
 from ..pictures import is_picture
 from ..sim.job import Progress
-from ..sim.simulation import simulate
+from ..sim.simulation import Simulator, Waveform, simulate
 from ..stopping import stopping_cleanly
 from .inputs import InputOptions, read_input
 from .outputs import check_output, model_output, save_output
@@ -49,22 +49,22 @@ class Run:
 
 @stopping_cleanly()
 def run(
-    folder: PathLike | Design | Folder,
-    input: ArraySource,
+    folder: FolderSource,
+    input: Annotated[ArraySource, Help("An array file of a frame or a batch, or a picture.", "INPUT")],
     *,
-    output: PathLike | None = None,
-    layout: str = "auto",
-    resize: bool = False,
-    values: str = "auto",
-    mean: ArrayLike | None = None,
-    std: ArrayLike | None = None,
-    weights: ArraySource | None = None,
-    bias: ArraySource | None = None,
-    simulator: str = "auto",
-    waveform: PathLike | None = None,
-    port: PathLike | None = None,
-    baud: int | None = None,
-    timeout: float | None = None,
+    output: Annotated[PathLike | None, Help("An array file or a picture.", "FILE", required=True)] = None,
+    layout: Annotated[str, "hwc or chw, for an input whose shape suits both."] = "auto",
+    resize: Annotated[bool, "Scale a picture to the design's frame."] = False,
+    values: Annotated[str, "For a compiled model: real or quantized. auto takes floats as real."] = "auto",
+    mean: Annotated[ArrayLike | None, Help("Taken from a picture's brightness.", "N|N,N,..", parse=numbers)] = None,
+    std: Annotated[ArrayLike | None, Help("Then divides it.", "N|N,N,..", parse=numbers)] = None,
+    weights: Annotated[ArraySource | None, Help("Other weights, for a weight port.", "FILE")] = None,
+    bias: Annotated[ArraySource | None, per_filter_help("Another bias, for a weight port.")] = None,
+    simulator: Simulator = "auto",
+    waveform: Waveform = None,
+    port: Annotated[PathLike | None, Help("Run on the board at this serial port.", "DEVICE")] = None,
+    baud: Annotated[int | None, Help("The rate that the board was built for.", default=str(BAUD))] = None,
+    timeout: Annotated[float | None, Help("Seconds that the board may take to answer.", default=str(TIMEOUT))] = None,
     progress: Progress | None = None,
 ) -> Run:
     """Send an array, an array file or a picture through the hardware, and save the result to `output`.

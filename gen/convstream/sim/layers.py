@@ -12,11 +12,11 @@ from convstream_hdl import Framing, IntType
 from convstream_hdl.params import ceil_div
 from convstream_hdl.params.packing import row_integers
 
+from ..beats import to_beats
 from ..designs.base import Frames
 from ..designs.network import NetworkDesign
 from ..emit.manifest import Folder
 from ..models.reference import streams
-from .beats import to_beats
 from .job import Job, Traffic, patience
 from .simulation import SIMULATORS
 

@@ -5,16 +5,18 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
 from convstream_hdl.errors import ConvstreamError, check_choice
 
+from ..beats import from_beats, to_beats
 from ..emit.handoff.driver import FAULTS
 from ..emit.manifest import Folder
 from ..files import PathLike, output_suffix, replacing
-from .beats import from_beats, to_beats
+from ..options import Help
 from .drivers import compiled, icarus, interpreted
 from .job import Job, Progress, Trace, Traffic, patience
 
@@ -24,6 +26,8 @@ SIMULATORS: dict[str, Callable[[Folder, Job], Trace]] = {
     "icarus": icarus.drive,
     "amaranth": interpreted.drive,
 }
+Simulator = Annotated[str, f"auto, {', '.join(SIMULATORS)}."]
+Waveform = Annotated[PathLike | None, Help("Write a waveform.", "FILE.vcd")]
 MAX_ELEMENTS = 1 << 29
 """In the inputs or the outputs of one simulation, which are held in memory."""
 MAX_SIDE_BYTES = 1 << 31

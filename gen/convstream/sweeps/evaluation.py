@@ -1,7 +1,7 @@
 """What a worker does with some points. It needs nothing but its arguments and an installed convstream."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache, lru_cache
 from importlib import metadata
 from importlib.resources import files
@@ -14,15 +14,19 @@ from convstream_boards import Resources
 from convstream_boards.families import family_for
 from convstream_hdl import ConvstreamError, Geometry, LayerPlan
 
-from ..designs.conv import conv
+from ..designs.options import BudgetOptions
+from ..emit.manifest import opened
 from ..estimate import Budget, estimate
+from ..generating import conv
+from ..synthesis import synth
+from ..verifying import verify
 
 DEPTHS = ("estimate", "simulate", "synth")
 Row = dict[str, Any]
-_LIMITS = ("board", "fps", "multipliers")
-BUDGET = (*_LIMITS, "mhz", "target")
+_LIMITS = tuple(each.name for each in fields(BudgetOptions))
+BUDGET = (*_LIMITS, "target")
 _GEOMETRY = ("channels", "height", "width", "ksize", "stride", "dilation", "pad")
-_PLAN_DEFAULTS: dict[str, Any] = {"windows": 1, "in_lanes": None, "algorithm": "auto"}
+_PLAN_DEFAULTS: dict[str, Any] = {"in_lanes": None, "algorithm": "auto"}
 _APART_FROM_WEIGHTS = {*BUDGET, *_GEOMETRY, *_PLAN_DEFAULTS, "simd", "pe"} - {"channels", "ksize"}
 _TOOLS = {
     "estimate": (),
@@ -92,10 +96,12 @@ class _Planner:
         self._fitted: dict[tuple[Any, ...], LayerPlan] = {}
 
     def plan(self, options: dict[str, Any], budget: Budget) -> LayerPlan:
-        if "simd" in options and "pe" in options and (budget.board or budget.fps):
+        if ("windows" in options or {"simd", "pe"} <= options.keys()) and (budget.board or budget.fps):
             # Nothing is left to choose, and a point that misses the board or the rate is still worth its row.
             options = options | {"board": None, "fps": None, "target": budget.target}
             budget = Budget(multipliers=budget.multipliers, target=budget.target)
+        if "windows" in options:  # conv derives simd and pe from it
+            return conv(**options | {"mhz": None}).plan
         key = tuple(
             (name, id(value) if isinstance(value, np.ndarray) else repr(value))
             for name, value in options.items()
@@ -103,7 +109,8 @@ class _Planner:
         )
         searching = bool(budget.board or budget.fps or budget.multipliers)
         if key not in self._fitted or not {"height", "width"} <= options.keys():
-            self._fitted[key] = conv(**{name: options[name] for name in options if name not in _LIMITS}).plan
+            unlimited = {name: options[name] for name in options if name not in _LIMITS}
+            self._fitted[key] = conv(**unlimited).plan
             if not searching:
                 return self._fitted[key]
         changes: dict[str, Any] = {name: options.get(name, default) for name, default in _PLAN_DEFAULTS.items()}
@@ -150,10 +157,6 @@ def rated(row: Row, budget: Budget) -> Row:
 
 def _measure(job: Job, options: dict[str, Any], budget: Budget, row: Row) -> None:
     """Put measurements in place of the row's estimates, as far as they get."""
-    from ..emit.manifest import opened
-    from ..sim.verifying import verify
-    from ..synthesis import synth
-
     with opened(conv(**options)) as folder:
         if job.depth == "simulate":
             result = verify(folder, frames=4, simulator=job.simulator)

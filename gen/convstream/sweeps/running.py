@@ -3,12 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Annotated, Any
 
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
+from ..designs.conv import ConvOptions
 from ..estimate import Budget
 from ..files import PathLike
+from ..options import Help, OptionsOf, name_and_values
+from ..sim.simulation import SIMULATORS, Simulator
+from ..synthesis.flow import MAX_SEED
+from ..synthesis.folder import Seeds
 from .evaluation import BUDGET, DEPTHS, Job, Row, evaluate, failure, versions
 from .executors import dask_cluster, local_processes
 from .space import points
@@ -24,17 +29,20 @@ Options = dict[str, Any]
 
 def sweep(
     *,
-    vary: Mapping[str, Iterable[Any]] | None = None,
-    depth: str = "estimate",
-    simulator: str = "auto",
-    seeds: Sequence[int] = (1,),
-    jobs: int | None = None,
+    vary: Annotated[
+        Mapping[str, Iterable[Any]] | None,
+        Help("Any option below, as in simd=2,4 or pe=1..16 or ksize=1x7.", "NAME=VALUES", parse=name_and_values),
+    ] = None,
+    depth: Annotated[str, "estimate, simulate (and verify), or synth (and route)."] = "estimate",
+    simulator: Simulator = "auto",
+    seeds: Seeds = (1,),
+    jobs: Annotated[int | None, Help("Local processes.", default="one for each core")] = None,
     executor: Executor | None = None,
-    scheduler: str | None = None,
-    output: PathLike | None = None,
-    plot: PathLike | None = None,
+    scheduler: Annotated[str | None, Help("Run on this Dask scheduler.", "ADDRESS")] = None,
+    output: Annotated[PathLike | None, Help("A .csv or .json file for the table.", "TABLE")] = None,
+    plot: Annotated[PathLike | None, Help("A .png, .svg or .pdf file.", "PICTURE")] = None,
     progress: Callable[[int, int], None] | None = None,
-    **fixed: Any,
+    **fixed: Annotated[Any, OptionsOf((ConvOptions,), without=("output",))],
 ) -> Sweep:
     """Try `conv` with the `fixed` options and every combination of the values in `vary`.
 
@@ -77,17 +85,13 @@ def sweep(
 
 
 def _job(depth: str, simulator: str, seeds: Sequence[int]) -> Job:
-    """Options that the depth has no use for are left out, so that they do not split the cache."""
-    depth, routed = check_choice("depth", depth, DEPTHS), []
-    if depth == "simulate":
-        from ..sim import SIMULATORS
-
-        simulator = check_choice("simulator", simulator, ("auto", *SIMULATORS))
-    if depth == "synth":
-        from ..synthesis.flow import MAX_SEED
-
-        routed = [check_int("seed", seed, 1, MAX_SEED) for seed in seeds]
-    return Job(depth, simulator if depth == "simulate" else "", tuple(routed), versions(depth))
+    depth, simulator = check_choice("depth", depth, DEPTHS), check_choice("simulator", simulator, ("auto", *SIMULATORS))
+    routed = tuple(check_int("seed", seed, 1, MAX_SEED) for seed in seeds)
+    if simulator != "auto" and depth != "simulate":
+        raise ConvstreamError(f"simulator is for depth simulate, not {depth}")
+    if routed != (1,) and depth != "synth":
+        raise ConvstreamError(f"seeds are for routing, at depth synth, not {depth}. The random weights take seed")
+    return Job(depth, simulator, routed, versions(depth))
 
 
 def _workers(

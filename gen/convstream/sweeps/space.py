@@ -3,9 +3,8 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
-from inspect import signature
 from itertools import islice, product
 from math import prod
 from typing import Any
@@ -16,11 +15,11 @@ from convstream_boards import Board
 from convstream_hdl import ConvstreamError
 
 from ..darknet import Convolution, convolution, convolutions
-from ..designs.conv import ConvOptions, conv
+from ..designs.conv import ConvOptions
 from ..files import load_array, reading
 
 MAX_POINTS = 250_000
-PARAMETERS = (set(signature(conv).parameters) | ConvOptions.__optional_keys__) - {"more", "output"}
+PARAMETERS = {each.name for each in fields(ConvOptions)} - {"output"}
 LAYER_SHAPE = ("channels", "height", "width", "ksize", "stride", "filters", "groups")
 """The columns that come with a cfg's layer."""
 _ARRAYS = {"weights", "bias", "weight_zero_point", "scale", "multiplier", "shift"}

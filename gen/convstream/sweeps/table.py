@@ -12,9 +12,10 @@ import numpy as np
 from convstream_boards import Board, board_for
 from convstream_hdl import ConvstreamError
 
-from ..designs.conv import ConvDesign, conv
+from ..designs.conv import ConvDesign
 from ..estimate.budget import Budget, area, check_rate
 from ..files import PathLike, replacing
+from ..generating import conv
 from .evaluation import Job, Row, evaluate, pinned, rated, size_of, versions
 from .space import LAYER_SHAPE, Point
 
@@ -138,7 +139,7 @@ class Sweep:
 
     def plot(self, path: PathLike) -> None:
         """Draw the frame rate against each resource, as .png, .svg or .pdf."""
-        from .plot import draw
+        from .plot import draw  # Matplotlib takes longer to import than most sweeps take to run
 
         check_suffix(path, PLOTS)
         self._matching({})

@@ -1,38 +1,46 @@
 """Synthesis of a generated folder."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated
 
 from convstream_boards.families import MEASURED_ON, VENDOR_FAMILIES, VendorFamily, vendor_family
 from convstream_hdl.cells import GENERIC
 from convstream_hdl.errors import ConvstreamError, check_choice
 
-from ..designs import Design
-from ..emit.manifest import Folder, opened
+from ..emit.manifest import Folder, FolderSource, opened
 from ..emit.memories import check_rom_files
-from ..files import PathLike
+from ..options import Help, integers
 from .flow import Sources, measure
 from .report import SynthReport
 
+Seeds = Annotated[Sequence[int], Help("Route once with each; the clock is their median.", "N|N,N,..", parse=integers)]
+
 
 def synth(
-    folder: PathLike | Design | Folder,
+    folder: FolderSource,
     *,
-    family: str | None = None,
-    seeds: Sequence[int] = (1,),
-    route: bool = True,
-    flags: Sequence[str] = (),
-    jobs: int = 1,
+    family: Annotated[
+        str | None, Help(f"{', '.join(VENDOR_FAMILIES)}.", default="the target; ecp5 for generic")
+    ] = None,
+    seeds: Seeds = (1,),
+    route: Annotated[bool, "Place and route, for the clock. Xilinx is never routed."] = True,
+    flags: Annotated[Sequence[str], Help("For Yosys's synth command, like --flag=-nowidelut.", flag="--flag")] = (),
+    jobs: Annotated[int, "Seeds to route at once."] = 1,
 ) -> SynthReport:
     """Report the size, clock and critical path of a generated folder, which is only read.
 
     `family` is ecp5, ice40, gowin or xilinx. It defaults to the folder's target, and to ecp5 for a generic one.
     The other options are those of `measure`.
     """
-    with opened(folder) as stored:
+    if not route and (tuple(seeds), jobs) != ((1,), 1):
+        raise ConvstreamError("seeds and jobs are for routing, which was turned off: leave them out")
+    with opened(folder, edited=True) as stored:
+        edited = tuple(stored.edited("files", "data_files"))
         family = family_of(stored, family).name
         sources = Sources(stored.top, stored.read("files", "data_files"))
         check_rom_files(b"".join(stored.read("files").values()), sources.files)
-    return measure(sources, family=family, seeds=seeds, route=route, flags=flags, jobs=jobs)
+    return replace(measure(sources, family=family, seeds=seeds, route=route, flags=flags, jobs=jobs), edited=edited)
 
 
 def family_of(folder: Folder, asked: str | None, for_generic: VendorFamily = MEASURED_ON) -> VendorFamily:

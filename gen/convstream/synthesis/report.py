@@ -5,6 +5,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from ..emit.manifest import edited_note
+
 
 @dataclass(frozen=True)
 class PathStep:
@@ -53,6 +55,7 @@ class SynthReport:
     untimed: tuple[str, ...]
     tools: dict[str, str]
     log: Path
+    edited: tuple[str, ...] = ()
 
     @property
     def median_route(self) -> Route | None:
@@ -76,7 +79,7 @@ class SynthReport:
 
     def __str__(self) -> str:
         lines = [
-            f"{self.top} on {self.device}",
+            f"{self.top} on {self.device}" + edited_note(self.edited),
             f"  LUTs        {self.luts:,}",
             f"  Flip-flops  {self.flip_flops:,}",
             f"  Block RAMs  {self.block_rams:,}",

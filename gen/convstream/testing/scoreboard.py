@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from convstream_hdl import ConvstreamError, Framing
 from convstream_hdl.params.packing import row_integers
 
+from ..beats import from_beats, to_beats
 from ..designs import Design
 from ..designs.base import Frames
 from ..emit.manifest import Folder
 from ..files import PathLike
-from ..sim.beats import from_beats, to_beats
 from ..sim.simulation import HardwareError
-from ..sim.verifying import check_values, stimulus
+from ..verifying import check_values, stimulus
 
 
 def design_of(source: PathLike | Design) -> Design:

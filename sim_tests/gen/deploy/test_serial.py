@@ -137,7 +137,7 @@ def test_another_design_is_refused(sound, tmp_path):
     design, board = sound
     weights = WEIGHTS.copy()
     weights[0, 0, 1, 1] += 1
-    other = convstream.conv(**design.options | {"weights": weights}, output=tmp_path)
+    other = convstream.conv(**design.stored_options | {"weights": weights}, output=tmp_path)
     with pytest.raises(LinkError, match="holds another design"):
         run(other, board, pictures(1), timeout=1)
 

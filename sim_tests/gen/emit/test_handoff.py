@@ -44,7 +44,7 @@ def contents(folder):
 def test_the_bench_passes_and_the_headers_command_gives_the_same_bytes(tmp_path, monkeypatch, kind):
     design = draw(kind, 1)
     design = convstream.compile(design.graph) if kind == "network" else design  # planned as the command would
-    design.with_tuser(design.input is not None).write(tmp_path / "a")
+    (design.rebuilt(tuser=True) if design.input else design).write(tmp_path / "a")
     monkeypatch.chdir(tmp_path / "a")
     with pytest.raises(SystemExit) as ending:
         main([*shlex.split(command(design))[1:-1], "../b"])

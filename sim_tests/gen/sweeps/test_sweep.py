@@ -29,7 +29,7 @@ def command(text, *more):
     [
         {"height": [5, 6], "stride": [1, (2, 1)], "pad": [0, 1], "simd": [1, 5], "algorithm": ["auto", "winograd"]},
         {"channels": [2, 6], "groups": [1, 2, 4], "input_type": ["u8", "s4"], "pe": [None, 3], "shift": [None, 7]},
-        {"scale": [0.013], "target": ["ice40", "xilinx"], "multipliers": [1, 9], "windows": [1, 2], "seed": [0, 1]},
+        {"scale": [0.013], "target": ["ice40", "xilinx"], "multipliers": [1, 9], "windows": [None, 1], "seed": [0, 1]},
         {"board": ["icebreaker", "tang-nano-9k"], "fps": [None, 900, 1e9], "in_lanes": [None, 2]},
         {"tile": [None, 4], "load_weights": [False, True], "simd": [2, 3], "width": [6, 7]},
     ],
@@ -165,7 +165,7 @@ def test_the_command_line_varies_answers_and_draws(tmp_path, capsys):
     ("text", "message"),
     [
         ("--vary smid=2", "no parameter 'smid': did you mean simd?"),
-        ("--vary simd", "--vary takes NAME=VALUE"),
+        ("--vary simd", "it takes NAME=VALUE"),
         ("--vary simd=", "needs 1 to 250,000 values for simd"),
         ("--vary simd=8..2", "does not rise"),
         ("--vary ksize=1,3", "ksize is both given and varied"),

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 from convstream_hdl.cells import portable_cells
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
@@ -20,9 +21,10 @@ from ...emit.overwrite import digest
 from ...emit.top import AxisTop
 from ...emit.verilog import write_verilog
 from ...files import PathLike
+from ...options import Help
 from ...sim.simulation import HardwareError, simulate
-from ...sim.verifying import stimulus
 from ...tools import ToolError, run_tool, yowasp
+from ...verifying import stimulus
 from .harness import CheckedMemories, harness
 
 MOST_BEATS = 256
@@ -74,14 +76,14 @@ class Proof:
 
 
 def prove(
-    folder: PathLike | Design,
+    folder: Annotated[PathLike | Design, Help("A generated folder.", "DIR")],
     *,
-    depth: int | None = None,
-    cover: bool = False,
-    skip: Sequence[str] = (),
-    wait: int | None = None,
-    timeout: int = 600,
-    keep: PathLike | None = None,
+    depth: Annotated[int | None, Help("Check only this many cycles.", default="all time")] = None,
+    cover: Annotated[bool, "Show that frames can pass and stall."] = False,
+    skip: Annotated[Sequence[str], Help("Leave out a property; may be repeated.", "NAME")] = (),
+    wait: Annotated[int | None, "Cycles without a beat that count as deadlock."] = None,
+    timeout: Annotated[int, "Seconds."] = 600,
+    keep: Annotated[PathLike | None, Help("A new folder for the harness and any trace.", "DIR")] = None,
 ) -> Proof:
     """Prove the stream rules, addresses in range and no deadlock; for a window, also that every tap is right.
 

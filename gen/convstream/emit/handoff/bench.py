@@ -2,9 +2,9 @@
 
 from convstream_hdl.params import Framing, Geometry
 
+from ...beats import to_beats
 from ...designs import Design
-from ...designs.base import GeometryOptions
-from ...sim.beats import to_beats
+from ...designs.options import GeometryOptions
 from ..memories import hex_lines
 from .driver import FAULTS, Input, verilog_driver
 from .vectors import FRAMES, Vectors, make_vectors
@@ -180,8 +180,8 @@ def _step(framing: Framing, axis: int) -> int:
 
 
 def _addresses(design: Design) -> str:
-    geometry = Geometry(**{key: design.options[key] for key in GeometryOptions.__annotations__})
-    taps, by_pixel = geometry.patch // geometry.channels, design.options["order"] == "hwc"
+    geometry = Geometry(**design.options.given(GeometryOptions))
+    taps, by_pixel = geometry.patch // geometry.channels, design.options.order == "hwc"
     return _ADDRESSES.format(
         g=geometry,
         bits=design.output.port_bits,

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from convstream_hdl.params import Framing, Geometry, ceil_div
 
 from ...designs import Design
-from ...designs.base import Frames, GeometryOptions
+from ...designs.base import Frames
+from ...designs.options import GeometryOptions
 from ..header import streams
 
 FRAMES = 2
@@ -83,7 +84,7 @@ def make_vectors(design: Design) -> dict[str, Vectors]:
 def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:
     """The options that make the design's frames smaller, and the tiles that this takes from each axis."""
     assert design.input
-    options, framings = design.options, (design.input, design.output)
+    options, framings = design.stored_options, (design.input, design.output)
     if max(prod(framing.shape) for framing in framings) <= MOST_VALUES:
         return {}, [0, 0]
     beat = lcm(*(framing.pixels_per_beat for framing in framings))
@@ -91,9 +92,9 @@ def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:
     if "patches" in options:
         tiles = max(0, options["patches"] // periods[1] - 1)
         return {"patches": options["patches"] - tiles * periods[1]}, [0, tiles]
-    if not GeometryOptions.__required_keys__ <= set(options):
+    if not isinstance(design.options, GeometryOptions):
         return {}, [0, 0]
-    geometry = Geometry(**{key: options[key] for key in GeometryOptions.__annotations__})
+    geometry = Geometry(**design.options.given(GeometryOptions))  # type: ignore[attr-defined]
     changes, taken = {}, []
     for key, axis, period in zip(("height", "width"), (geometry.rows, geometry.columns), periods, strict=True):
         edge = ceil_div(max(axis.span - 1, axis.before, axis.after), axis.stride) + (axis.stride > 1)

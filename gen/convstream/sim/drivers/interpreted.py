@@ -21,11 +21,15 @@ def drive(folder: Folder, job: Job) -> Trace:
     domain: Any = ClockDomain("sync")
     m.domains.sync = domain
     m.submodules.top = top = SimulatedTop(design)
+
+    def pin(prefix: str, name: str) -> Any:
+        return getattr(top, f"{prefix}_t{name}")
+
     inputs = {port: row_integers(beats) for port, beats in zip(folder.input_ports, job.inputs, strict=True)}
     words = folder.output.port_words
-    watched = [top.port("m_axis", name) for name in ("valid", "data", "last")]
-    watched += [top.port("m_axis", "user"), top.short_frame, top.long_frame] if design.tuser else [Const(0)] * 3
-    watched += [top.port(port, "ready") for port in inputs]
+    watched = [pin("m_axis", name) for name in ("valid", "data", "last")]
+    watched += [pin("m_axis", "user"), top.short_frame, top.long_frame] if design.tuser else [Const(0)] * 3
+    watched += [pin(port, "ready") for port in inputs]
     traces = []
 
     async def run(ctx: Any, until: int) -> Trace:
@@ -41,11 +45,11 @@ def drive(folder: Folder, job: Job) -> Trace:
             for bit, (port, source) in enumerate(sources.items(), 1):
                 if source.offers(bool(choice >> bit & 1)):
                     beat = source.beats[source.sent]
-                    ctx.set(top.port(port, "data"), ~beat if until else beat)
+                    ctx.set(pin(port, "data"), ~beat if until else beat)
                     if job.starts is not None and port == "s_axis":
-                        ctx.set(top.port(port, "user"), int(job.starts[source.sent]))
-                ctx.set(top.port(port, "valid"), source.valid)
-            ctx.set(top.port("m_axis", "ready"), choice & 1)
+                        ctx.set(pin(port, "user"), int(job.starts[source.sent]))
+                ctx.set(pin(port, "valid"), source.valid)
+            ctx.set(pin("m_axis", "ready"), choice & 1)
             _, _, valid, data, last, user, short, long, *readies = await ctx.tick().sample(*watched)
             short_frames, long_frames = short_frames + short, long_frames + long
             for source, ready in zip(sources.values(), readies, strict=True):

@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from convstream_hdl.errors import ConvstreamError, check_int
 from convstream_hdl.params import Framing
 
-from ..designs import Design
-from ..designs.base import Frames
-from ..emit.manifest import Folder, opened
-from ..files import PathLike
 from .beats import from_beats, to_beats
-from .job import Progress, Traffic
-from .layers import first_wrong_layer
-from .simulation import HardwareError, Simulation, check_size, choose_simulator, simulate
+from .designs import Design
+from .designs.base import Frames
+from .emit.manifest import Folder, FolderSource, edited_note, opened
+from .files import PathLike
+from .options import Help
+from .sim.job import Progress, Traffic
+from .sim.layers import first_wrong_layer
+from .sim.simulation import HardwareError, Simulation, Simulator, Waveform, check_size, choose_simulator, simulate
+from .synthesis.netlist import synthesized
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,15 @@ class Verification:
     """Cycles from the end of reset to the first frame's last beat, in that pass."""
     netlist: str | None = None
     """What was simulated, if not the folder's own Verilog."""
+    edited: tuple[str, ...] = ()
+    """The folder's files that are not as they were generated."""
 
     def __str__(self) -> str:
         return (
             f"OK: {self.values:,} values in {self.frames} frames match NumPy, at full rate and under gaps, "
             f"stalls and a reset\n{self.cycles_per_frame:,} cycles a frame, first frame complete after "
             f"{self.latency:,}; simulated {self.netlist + ' ' if self.netlist else ''}with {self.simulator}"
-        )
+        ) + edited_note(self.edited)
 
 
 def stimulus(design: Design, count: int, seed: int) -> Frames:
@@ -99,16 +104,16 @@ def compare(folder: Folder, result: Simulation, expected: Frames, when: str = ""
 
 
 def verify(
-    folder: PathLike | Design | Folder,
+    folder: FolderSource,
     *,
-    frames: int = 6,
-    seed: int = 0,
-    gaps: float = 0.3,
-    stalls: float = 0.3,
-    netlist: bool = False,
-    family: str | None = None,
-    simulator: str = "auto",
-    waveform: PathLike | None = None,
+    frames: Annotated[int, "Frames at full rate; 4 or more."] = 6,
+    seed: Annotated[int, "For the inputs and the pauses."] = 0,
+    gaps: Annotated[float, "The share of cycles in which the source pauses."] = 0.3,
+    stalls: Annotated[float, "The share of cycles in which the sink stalls."] = 0.3,
+    netlist: Annotated[bool, "Simulate the design after synthesis with Yosys."] = False,
+    family: Annotated[str | None, Help("The FPGA family of that netlist.", default="the target, or ice40")] = None,
+    simulator: Simulator = "auto",
+    waveform: Waveform = None,
     progress: Progress | None = None,
 ) -> Verification:
     """Simulate a generated folder against NumPy, and raise HardwareError at the first difference.
@@ -126,13 +131,12 @@ def verify(
     if netlist and choose_simulator(simulator) == "amaranth":
         raise ConvstreamError("Amaranth's simulator cannot run a netlist: use icarus, or install a C++ compiler")
     with ExitStack() as stack:
-        stored, described = stack.enter_context(opened(folder)), None
+        stored, described = stack.enter_context(opened(folder, edited=True)), None
+        edited = stored.edited()
         check_size(stored, frames)
         period, beats = stored.cycles_per_frame, stored.output.beats
         paused = Traffic(gaps=gaps, stalls=stalls, seed=seed, reset_at=period * 2 // 3 + 7)
         if netlist:
-            from ..checks.netlist import synthesized
-
             stored, described = stack.enter_context(synthesized(stored, family))
         inputs = stimulus(stored.design, frames, seed)
         expected = stored.design.reference(inputs)
@@ -158,8 +162,8 @@ def verify(
                 if waveform and not wave:
                     check(when, traffic, count, before, waveform, lengths)
                 if not netlist and (layer := first_wrong_layer(stored, sent, traffic, choose_simulator(simulator))):
-                    raise HardwareError(f"{error}; {layer}") from None
-                raise
+                    error = HardwareError(f"{error}; {layer}")
+                raise HardwareError(f"{error}{edited_note(edited, '; ')}") from None
             return result
 
         steady = check("", Traffic(), frames, 0, waveform)
@@ -170,4 +174,6 @@ def verify(
             check(" after a short and a long frame", paused, 3, frames + 4, None, [whole // 2 or 1, whole + 3, whole])
         check_period(stored, steady)
         latency = steady.frame_ends[0] + 1
-        return Verification(steady.simulator, total, total * expected[0].size, period, latency, described)
+        return Verification(
+            steady.simulator, total, total * expected[0].size, period, latency, described, tuple(edited)
+        )

@@ -13,11 +13,10 @@ from convstream_hdl import ConvstreamError
 
 from ..emit.manifest import MANIFEST, Folder
 from ..storage import scratch_folder
-from ..synthesis import Sources, measure
-from ..synthesis.flow import read_netlist
-from ..synthesis.folder import family_of
-from ..synthesis.names import numbered
 from ..tools import yowasp
+from .flow import Sources, measure, read_netlist
+from .folder import family_of
+from .names import numbered
 
 
 @contextmanager

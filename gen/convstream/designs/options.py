@@ -1,0 +1,93 @@
+"""The options that several kinds of design share. Each kind's own class of options derives from some of these.
+
+A class lists its bases from the last group of options to the first, since a dataclass orders its fields that way.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from convstream_boards import Board
+from convstream_boards.families import FAMILIES
+from convstream_hdl.params.geometry import Sizes
+
+from ..files import ArraySource, PathLike
+from ..options import Help, integers
+
+Name = Annotated[str, "The top module's name."]
+InputType = Annotated[str, "The input's type: u or s, and the bits, as in u8, s8 or u4."]
+WeightType = Annotated[str, "The weights' type: u or s, and 2 to 16 bits."]
+PadValue = Annotated[int | None, Help("What the padding reads as.", default="0, or the input's zero point")]
+Order = Annotated[str, "hwc for patches in (r, s, c) order, or chw for Darknet's (c, r, s)."]
+InLanes = Annotated[int | None, Help("Elements in an input beat.", default="enough to keep up")]
+OutLanes = Annotated[int | None, Help("Elements in an output beat.", default="as in a beat of patches")]
+Simd = Annotated[int | None, Help("MACs a cycle along a patch.", default="up to 4")]
+Pe = Annotated[int | None, Help("Filters at once.", default="up to 4")]
+Multipliers = Annotated[int | None, "Be as fast as this many DSPs allow."]
+Algorithm = Annotated[str, "auto (the fewest DSPs), direct or paired."]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesignOptions:
+    """What every design takes."""
+
+    name: Name = "design"
+    target: Annotated[
+        str | None, Help(f"The FPGA family: {', '.join(FAMILIES)}.", default="generic, or the board's")
+    ] = None
+    output: Annotated[PathLike | None, Help("The folder to generate.", "DIR", required=True)] = None
+
+    def given(self, group: type | None = None) -> dict[str, Any]:
+        """Return the options that are set, by name: all of them, or those that the class `group` declares."""
+        values = {field.name: getattr(self, field.name) for field in fields(group or self)}
+        return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions(DesignOptions):
+    """What every design with an input stream takes."""
+
+    tuser: Annotated[bool, "Take start-of-frame on s_axis_tuser, and flag short and long frames."] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeometryOptions:
+    """The keywords of `Geometry`."""
+
+    channels: Annotated[int | None, "Input channels."] = None
+    height: Annotated[int | None, "Input rows."] = None
+    width: Annotated[int | None, "Input columns."] = None
+    ksize: Annotated[Sizes | None, Help("The kernel's size.", "K|R,S", parse=integers)] = None
+    stride: Annotated[Sizes | None, Help("The step between windows.", "S|SH,SW", "1", integers)] = None
+    dilation: Annotated[Sizes | None, Help("The step between taps.", "D|DH,DW", "1", integers)] = None
+    pad: Annotated[
+        Sizes | None, Help("Padding: all round, rows and columns, or each side.", "P|PH,PW|T,L,B,R", "0", integers)
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeOptions(GeometryOptions):
+    """A geometry in numbers, or in its place a layer of a Darknet file."""
+
+    cfg: Annotated[PathLike | None, Help("A Darknet file to take the layer's shape from.", "FILE.cfg")] = None
+    layer: Annotated[int | None, "Darknet's index of a convolution in that file; `explain` lists them."] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightOptions:
+    """A layer's weights: given, or drawn at random."""
+
+    weights: Annotated[ArraySource | None, Help("Integers shaped (M, C / groups, R, S).", "FILE")] = None
+    filters: Annotated[int | None, "Use this many filters of random weights."] = None
+    seed: Annotated[int | None, Help("For the random weights.", default="0")] = None
+    weight_type: WeightType = "s8"
+    groups: Annotated[int | None, Help("Channel groups; the channels, for depthwise.", default="1")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetOptions:
+    """The keywords of `Budget`, from which a design's parallelism is chosen."""
+
+    multipliers: Multipliers = None
+    board: Annotated[str | Board | None, Help("Be as fast as fits this board; see `boards`.", "NAME")] = None
+    fps: Annotated[float | None, "Be as small as reaches this many frames a second."] = None
+    mhz: Annotated[float | None, Help("The clock for frame rates.", default="the board's, or 100; 24 on ice40")] = None

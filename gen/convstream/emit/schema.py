@@ -1,0 +1,73 @@
+"""The entries of manifest.json, and the migration of its earlier formats."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from convstream_hdl import ConvstreamError, Framing, IntType
+
+from ..designs import Design
+from ..files import reading
+from .overwrite import digest
+
+MANIFEST = "manifest.json"
+FORMAT = 2
+"""Format 2 adds `outputs` and `manifest_digest`, and its hardware gives all of a frame's output with no more input."""
+_ENTRIES = {
+    **dict.fromkeys(("kind", "top", "target"), str),
+    **dict.fromkeys(("format", "cycles_per_frame"), int),
+    **dict.fromkeys(("files", "sim_files", "data_files"), list),
+    **dict.fromkeys(("side_inputs", "output", "options", "arrays", "generated"), dict),
+}
+"""The entries that every format has, and their types."""
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Return the manifest with the entries of today's format. Its `format` still says which one was stored."""
+    path = folder / MANIFEST
+    with reading(path, "a convstream manifest"):
+        manifest = json.loads(path.read_bytes())
+    if isinstance(manifest, dict) and isinstance(manifest.get("format"), int) and manifest["format"] > FORMAT:
+        raise ConvstreamError(f"{path} has format {manifest['format']}, which needs a newer convstream")
+    for key, kind in _ENTRIES.items():
+        if not isinstance(manifest, dict) or not isinstance(manifest.get(key), kind):
+            raise ConvstreamError(f"{path} is not a convstream manifest: it has no valid {key!r}")
+    return _from_format_1(manifest) if manifest["format"] == 1 else manifest
+
+
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has one output. Its `windows` of 1 left `simd` and `pe` to decide, as no `windows` does today."""
+    options = {key: value for key, value in manifest["options"].items() if (key, value) != ("windows", 1)}
+    return manifest | {"options": options, "outputs": [{"name": "output", "port": "m_axis"} | manifest["output"]]}
+
+
+def stream_entries(design: Design) -> dict[str, Any]:
+    """Return the entries that describe a design's ports."""
+    named = zip(design.outputs, design.ports.outputs, strict=True)
+    return {
+        "input": _stream_entry(design.input) if design.input else None,
+        "side_inputs": {name: _stream_entry(framing) for name, framing in design.side_inputs.items()},
+        "output": _stream_entry(design.output),
+        "outputs": [{"name": name, "port": port.prefix} | _stream_entry(port.framing) for name, port in named],
+        "register_address_bits": design.register_address_bits,
+    }
+
+
+def _stream_entry(framing: Framing) -> dict[str, Any]:
+    element = framing.type
+    return {"shape": list(framing.shape), "lanes": framing.lanes, "lane_bits": element.bits, "signed": element.signed}
+
+
+def framing_of(entry: dict[str, Any]) -> Framing:
+    """Return the framing that a stream's entry describes."""
+    return Framing(tuple(entry["shape"]), entry["lanes"], IntType(int(entry["lane_bits"]), bool(entry["signed"])))
+
+
+def manifest_digest(manifest: dict[str, Any]) -> str:
+    """Return a digest of the entries that convstream reads. A user may add others, or lay the text out anew."""
+    read = [manifest.get(key) for key in (*_ENTRIES, "input", "outputs", "register_address_bits", "most_latency")]
+    return digest(as_json(read, sort_keys=True))
+
+
+def as_json(value: Any, sort_keys: bool = False) -> bytes:
+    return json.dumps(value, indent=2, sort_keys=sort_keys, default=lambda number: number.item()).encode() + b"\n"

@@ -1,0 +1,65 @@
+"""The calls that generate designs. Each plans a design from its options, and writes its folder if `output` is given."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from inspect import cleandoc, signature
+from os import PathLike
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+
+from convstream_hdl import ConvstreamError
+
+from .designs import Design
+from .designs.address import AddressDesign, AddressOptions
+from .designs.backward import BackwardDesign, BackwardOptions
+from .designs.col2im import Col2imDesign, Col2imOptions
+from .designs.conv import ConvDesign, ConvOptions
+from .designs.mac import MacDesign, MacOptions
+from .designs.network import CompileOptions, NetworkDesign, compile_model
+from .designs.options import DesignOptions
+from .designs.window import WindowDesign, WindowOptions
+from .emit.manifest import Folder
+from .options import split_annotation
+
+__all__ = ["address", "backward", "col2im", "compile", "conv", "mac", "window"]
+
+Keywords = ParamSpec("Keywords")
+Options = TypeVar("Options", bound=DesignOptions)
+Planned = TypeVar("Planned", bound=Design)
+
+
+def _call(
+    name: str, declared: Callable[Keywords, Options], plan: Callable[[Options], Planned]
+) -> Callable[Keywords, Planned]:
+    """Return a function that has the fields of the class `declared` as its parameters, and its docstring."""
+
+    def generate(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Planned:
+        options = declared(*arguments, **keywords)
+        return plan(options).write(options.output)
+
+    fields = signature(declared)
+    helps = [f"{each.name}: {split_annotation(each.annotation)[1].text}" for each in fields.parameters.values()]
+    generate.__name__ = generate.__qualname__ = name
+    generate.__doc__ = "\n".join([cleandoc(declared.__doc__ or ""), "", *helps])
+    generate.__signature__ = fields.replace(return_annotation=Design)  # type: ignore[attr-defined]
+    return generate
+
+
+def _compile(options: CompileOptions) -> NetworkDesign:
+    """A folder that was compiled before stands for the model that it holds."""
+    if isinstance(options.model, str | PathLike) and Path(options.model).is_dir():
+        folder = Folder(options.model)
+        folder.check_unedited("arrays")
+        if not isinstance(folder.design, NetworkDesign):
+            raise ConvstreamError(f"{options.model} holds a {folder.design.kind} design, not a compiled model")
+        options = replace(options, model=folder.design.graph)
+    return compile_model(options)
+
+
+address = _call("address", AddressOptions, AddressDesign)
+backward = _call("backward", BackwardOptions, BackwardDesign)
+col2im = _call("col2im", Col2imOptions, Col2imDesign)
+compile = _call("compile", CompileOptions, _compile)
+conv = _call("conv", ConvOptions, ConvDesign)
+mac = _call("mac", MacOptions, MacDesign)
+window = _call("window", WindowOptions, WindowDesign)

@@ -1,0 +1,6 @@
+"""A design's ports, and the hardware that lies between them and its datapath."""
+
+from .edge import Edge
+from .ports import Flag, Pin, Ports, RegisterPort, Stream
+
+__all__ = ["Edge", "Flag", "Pin", "Ports", "RegisterPort", "Stream"]
