@@ -1,11 +1,14 @@
 """Amaranth platforms for boards that amaranth-boards lacks, with only the pins that the serial shell uses."""
 
+# The type stubs for Amaranth give no types to a platform's attributes.
+# mypy: disable-error-code="assignment, attr-defined"
+
 import os
 import subprocess
 from typing import Any
 
 from amaranth.build import Attrs, Clock, Pins, Resource
-from amaranth.vendor import GowinPlatform  # type: ignore[attr-defined]
+from amaranth.vendor import GowinPlatform
 from amaranth_boards.resources import UARTResource
 
 
@@ -22,6 +25,6 @@ class TangNano20kPlatform(GowinPlatform):
     )
     connectors = ()
 
-    def toolchain_program(self, products: Any, name: str) -> None:
+    def toolchain_program(self, products: Any, name: str, **_: Any) -> None:
         with products.extract(f"{name}.fs") as bitstream:
             subprocess.check_call([os.environ.get("OPENFPGALOADER", "openFPGALoader"), "-b", "tangnano20k", bitstream])

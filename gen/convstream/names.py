@@ -2,6 +2,7 @@
 
 import re
 
+from convstream_boards.families import VENDOR_FAMILIES
 from convstream_hdl.errors import ConvstreamError
 
 # Reserved in Verilog-2005 or SystemVerilog, since users compile the output as either. Icarus or Verilator
@@ -30,10 +31,9 @@ KEYWORDS = frozenset(
     bool mailbox process semaphore std wone wreal
     """.split()  # noqa: SIM905
 )
-# The top module's ports, the vendor cells, and Yosys's numbered wires.
-_TAKEN = re.compile(
-    r"clk|rst|[sm]_axis(_\w+)?_t(data|valid|ready|last|user)|(short|long)_frame|DP16KD|MULT18X18D|SB_MAC16|_\d+_"
-)
+# The top module's ports, and Yosys's numbered wires.
+_TAKEN = re.compile(r"clk|rst|[sm]_axis(_\w+)?_t(data|valid|ready|last|user)|(short|long)_frame|_\d+_")
+_VENDOR_CELLS = {cell for family in VENDOR_FAMILIES.values() for cell in (*family.models(), *family.bench_models)}
 
 
 def check_name(name: object) -> str:
@@ -43,6 +43,6 @@ def check_name(name: object) -> str:
         )
     if name in KEYWORDS:
         raise ConvstreamError(f"name must be a Verilog identifier, but {name!r} is a keyword")
-    if _TAKEN.fullmatch(name):
+    if _TAKEN.fullmatch(name) or name in _VENDOR_CELLS:
         raise ConvstreamError(f"name must differ from the ports, cells and wires of the design, but {name!r} is one")
     return name

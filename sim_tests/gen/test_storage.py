@@ -47,7 +47,8 @@ def test_a_damaged_entry_is_made_again(cache, damage):
 def test_a_damaged_store_of_sweeps_is_made_again(cache):
     (cache / "sweeps").mkdir(parents=True)
     (cache / "sweeps" / "points.sqlite").write_bytes(b"not a database" * 100)
-    assert len(convstream.sweep(channels=1, height=2, width=2, ksize=1, filters=[1, 2], simd=1, pe=1)) == 2
+    (row,) = convstream.sweep(channels=1, height=2, width=2, ksize=1, filters=2, simd=1, pe=1)
+    assert row["cycles_per_frame"] == 8
 
 
 def test_a_cache_that_cannot_be_written_is_named(cache):

@@ -23,13 +23,13 @@ module {cell} (
   output reg [2 * {bits} - 1:0] DOUT
 );
   parameter AREG = 1'b1, BREG = 1'b1, PIPE_REG = 1'b1, OUT_REG = 1'b1, MULT_RESET_MODE = "SYNC";
-  reg signed [{bits} - 1:0] a = 0, b = 0;
+  reg signed [{bits} - 1:0] a_held = 0, b_held = 0;
   reg signed [2 * {bits} - 1:0] product = 0;
   initial DOUT = 0;
   always @(posedge CLK) begin
-    a <= A;
-    b <= B;
-    product <= a * b;
+    a_held <= A;
+    b_held <= B;
+    product <= a_held * b_held;
     DOUT <= product;
   end
 endmodule

@@ -34,13 +34,14 @@ module SB_MAC16 (
   output reg [31:0] O
 );
   parameter {", ".join(f"{name} = 0" for name in _COMMON | _WHOLE | _HALVES)};
-  reg signed [15:0] a = 0, b = 0;
-  wire signed [31:0] whole = a * b;
-  wire signed [15:0] top = $signed(a[15:8]) * $signed(b[15:8]), bottom = $signed(a[7:0]) * $signed(b[7:0]);
+  reg signed [15:0] a_held = 0, b_held = 0;
+  wire signed [31:0] whole = a_held * b_held;
+  wire signed [15:0] top = $signed(a_held[15:8]) * $signed(b_held[15:8]);
+  wire signed [15:0] bottom = $signed(a_held[7:0]) * $signed(b_held[7:0]);
   initial O = 0;
   always @(posedge CLK) begin
-    a <= A;
-    b <= B;
+    a_held <= A;
+    b_held <= B;
     O <= MODE_8x8 != 0 ? {{top, bottom}} : whole;
   end
 endmodule

@@ -53,10 +53,10 @@ class Soak:
 
 
 def lint(folder: Folder) -> None:
-    """Raise ToolError at any of Verilator's default warnings."""
-    sources = [f"./{name}" for name in folder.read("files", "sim_files")]
+    """Raise ToolError at any of Verilator's warnings that the folder does not waive."""
+    sources = [f"./{name}" for name in (f"{folder.top}.vlt", *folder.read("files", "sim_files"))]
     try:
-        run_tool(["verilator", "--lint-only", "--top-module", folder.top, *sources], folder.path)
+        run_tool(["verilator", "--lint-only", "-Wall", "--top-module", folder.top, *sources], folder.path)
     except ToolError as error:
         first = next((line for line in error.output.splitlines() if line.startswith("%")), error)
         raise ToolError(f"lint: {first}", error.output) from None

@@ -15,7 +15,7 @@ from .header import array_file, header
 from .overwrite import digest, replace_files
 from .schema import FORMAT, MANIFEST, as_json, manifest_digest, read_manifest, stream_entries
 from .top import AxisTop
-from .verilog import cell_models, convert
+from .verilog import cell_models, convert, lint_waivers
 
 WRITTEN: WeakKeyDictionary[Design, str] = WeakKeyDictionary()
 """For each design, the `manifest_digest` of its whole folder, by which it can tell that folder from another's."""
@@ -32,6 +32,7 @@ def render(design: Design, handoff: bool = True) -> dict[str, bytes]:
     if models := cell_models(verilog, design.family):
         notice = "// convstream's own models of vendor cells, in the modes that it uses. Not for synthesis.\n"
         files[f"{top}_cells.v"] = (notice + models).encode()
+    files[f"{top}.vlt"] = lint_waivers(top, with_models=bool(models)).encode()
     options, arrays = {}, {}
     for key, value in design.stored_options.items():
         if isinstance(value, np.ndarray):

@@ -117,8 +117,8 @@ def _record(
 
 def _with_probe(verilog: str, top: str, bits: int) -> str | None:
     """The same text, with the core's wire `probe` brought out as a port. None if it was edited past that."""
-    verilog, modules = re.subn(
-        rf"^(module {top}(?:__core)?\()([^;]*;)", rf"\1probe, \2\n  output [{bits - 1}:0] probe;", verilog, flags=re.M
-    )
+    port = f"output wire [{bits - 1}:0] probe,"
+    verilog, modules = re.subn(rf"^module {top}(__core)? \(", rf"\g<0>{port}", verilog, flags=re.M)
+    verilog, wires = re.subn(rf"^  wire \[{bits - 1}:0\] probe;", "", verilog, flags=re.M)
     verilog, instances = re.subn(rf"^  {top}__core core \(", r"\g<0>.probe(probe),", verilog, flags=re.M)
-    return verilog if (modules, instances) == (2, 1) and f"wire [{bits - 1}:0] probe;" in verilog else None
+    return verilog if (modules, wires, instances) == (2, 1, 1) else None

@@ -84,7 +84,7 @@ class Family:
         products = self.cells.products(pipe.m, [(a, b) for _, _, a, b in parts])
         for (index, shift, _, _), product in zip(parts, products, strict=True):
             terms[index].append(Timed(product.shift_left(shift), time + self.LATENCY))
-        return [pipe.sum(each, len(a.value) + len(b.value)) for each, (a, b) in zip(terms, pairs, strict=True)]
+        return [pipe.sum(own, len(a.value) + len(b.value)) for own, (a, b) in zip(terms, pairs, strict=True)]
 
     def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
         """Each a x b after LATENCY cycles, for signed operands that fit a DSP."""

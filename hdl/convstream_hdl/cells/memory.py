@@ -57,11 +57,11 @@ class Ram(wiring.Component):
         m = Module()
         word = Signal(self.width)
         if hasattr(platform, "get_memory"):
-            m.submodules.words = platform.get_memory(self, word)
+            m.submodules.memory = platform.get_memory(self, word)
         else:
             init = [] if self.contents is None else row_integers(self.contents)
             words: Any = memory.Memory(shape=self.width, depth=self.depth, init=init)
-            m.submodules.words = words
+            m.submodules.memory = words
             read = words.read_port()
             m.d.comb += [read.en.eq(self.r_en), read.addr.eq(self.r_addr), word.eq(read.data)]
             if self.contents is None:

@@ -81,7 +81,7 @@ class Pipeline:
         assert time >= item.time
         while item.time < time and not isinstance(item.value, Const):
             if item not in self._later:
-                self._later[item] = self.register(item.value, item.time, "aligned")
+                self._later[item] = self.register(item.value, item.time, getattr(item.value, "name", "aligned"))
             item = self._later[item]
         return item.value
 

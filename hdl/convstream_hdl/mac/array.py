@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..cells import Pipeline, Timed, delayed, rom
 from ..cells.pipeline import centred, wrapped
 from ..errors import ConvstreamError
+from ..labels import each
 from ..params import IntType
 from ..params.framing import lane_stream
 from ..streams import Loops, ResultQueue, chain
@@ -68,7 +69,8 @@ class MacDatapath(wiring.Component):
         time = plan.latency - 1
         offsets = self.next_offsets(m, delayed(m, closing, time - TABLE_LATENCY, "closing", reset=True))
         sums = [
-            pipe.add(total, Timed(offset, time), bits, "total") for total, offset in zip(totals, offsets, strict=True)
+            pipe.add(total, Timed(offset, time), bits, "total")
+            for total, offset in each("filter", zip(totals, offsets, strict=True))
         ]
 
         queue = ResultQueue(
@@ -91,7 +93,9 @@ class MacDatapath(wiring.Component):
     def _dot_products(self, pipe: Pipeline, lanes: Any, weights: Sequence[Value]) -> list[Timed]:
         """One beat's dot product for each output lane. The sets' inputs take turns in `lanes`."""
         plan, scheme = self.plan, self.plan.scheme
-        inputs = [pipe.register(centred(x, scheme.centre, scheme.centred_type.bits), 0, "input") for x in lanes]
+        inputs = [
+            pipe.register(centred(x, scheme.centre, scheme.centred_type.bits), 0, "input") for x in each("lane", lanes)
+        ]
         rows = [
             [Timed(weight, TABLE_LATENCY) for weight in weights[start : start + plan.set_lanes]]
             for start in range(0, plan.macs, plan.set_lanes)
@@ -111,7 +115,7 @@ def _accumulate(pipe: Pipeline, terms: list[Timed], step: Value, closing: Value,
     clear = Signal(init=1)
     m.d.sync += clear.eq(delayed(m, closing, time - 1, "closing", reset=True))
     totals = []
-    for term in terms:
+    for term in each("filter", terms):
         accumulator = Signal(IntType(bits, True).shape, reset_less=True)
         total = wrapped(accumulator + term.value, bits)
         with m.If(clear):

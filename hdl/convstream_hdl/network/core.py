@@ -46,7 +46,7 @@ class Network(wiring.Component):
         m.d.comb += self.last.eq(pace(m, streams[-1], self.o, beats=plan.output.beats, period=plan.cycles_per_frame))
 
         watched = Cat(Cat(port.valid, port.ready, port.payload) for port in streams[1:])
-        m.d.comb += Signal(len(watched), name="probe").eq(watched)
+        m.d.comb += Signal(len(watched), name="probe", attrs={"observed": 1}).eq(watched)
         return m
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ..cells import Pipeline, Ram, Timed, delayed, rom
 from ..cells.pipeline import to_signed, wrapped
+from ..labels import each
 from ..params import IntType
 from ..params.framing import lane_stream
 from ..streams import Loops, ResultQueue
@@ -78,7 +79,9 @@ class Requantizer(wiring.Component):
         amount_type = IntType(max(1, plan.barrel_stages), False)
         amounts = table("shifts", plan.by_beat(plan.extra_shifts), amount_type, closing, products[0].time)
         limits = plan.reach, plan.rule.low, plan.rule.high, plan.output_type.shape
-        results = [clamp(pipe, self._round(pipe, *each), *limits) for each in zip(products, amounts, strict=True)]
+        results = [
+            clamp(pipe, self._round(pipe, *own), *limits) for own in each("lane", zip(products, amounts, strict=True))
+        ]
 
         time = plan.latency - plan.steps
         queue = ResultQueue(self.o.signature, latency=plan.latency, interval=plan.steps, family=plan.family)
@@ -110,7 +113,7 @@ class Requantizer(wiring.Component):
             pairs = [(x, Timed(to_signed(d.value), time)) for x, d in zip(values, digits, strict=True)]
             return plan.family.multiply(pipe, pairs)
         products = []
-        for x, digit in zip(values, digits, strict=True):
+        for x, digit in each("lane", zip(values, digits, strict=True)):
             rows = [
                 pipe.register(Mux(digit.value[bit], pipe.at(x, time), 0).shift_left(bit), time, "row")
                 for bit in range(plan.digit_bits)

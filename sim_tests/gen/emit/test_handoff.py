@@ -148,7 +148,7 @@ def test_the_readme_lists_the_real_ports_and_its_bench_command_runs(tmp_path):
     convstream.conv(**LAYER, load_weights=True, tuser=True, target="ice40", output=tmp_path)
     readme, verilog = (tmp_path / "README.md").read_text(), (tmp_path / "conv.v").read_text()
     module = re.search(r"^module conv\b.*?^endmodule", verilog, re.MULTILINE | re.DOTALL)[0]
-    ports = re.findall(r"^ *(in|out)put (?:\[(\d+):0\] )?(\w+)", module, re.MULTILINE)
+    ports = re.findall(r"^ *(in|out)put \w+ (?:\[(\d+):0\] )?(\w+)", module, re.MULTILINE)
     listed = re.findall(r"^\| `(\w+)` \| (in|out) \| (\d+)", readme, re.MULTILINE)
     assert sorted(listed) == sorted((name, way, str(int(top or 0) + 1)) for way, top, name in ports)
     line = re.search(r"^    (iverilog .*)", readme, re.MULTILINE)[1]

@@ -10,11 +10,13 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 import convstream
-from convstream.checks.soaking import lint
+from convstream.checks.draws import DRAWS
+from convstream.checks.soaking import lint, soak_design
 from convstream.emit.header import header, plain
-from convstream.emit.manifest import Folder
+from convstream.emit.manifest import Folder, opened
 from convstream.emit.verilog import convert
 from convstream.tools import ToolError
+from convstream_boards.families import FAMILIES
 
 LAYER = {"channels": 4, "height": 4, "width": 12, "ksize": 3, "pad": 1, "filters": 4, "simd": 2, "pe": 2}
 
@@ -24,13 +26,24 @@ def code(folder):
     return re.sub(r"//.*", "", b"".join(Folder(folder).read("files").values()).decode())
 
 
-@pytest.mark.parametrize("target", ["generic", "ecp5", "ice40", "xilinx"])
-def test_every_target_is_lint_clean_with_plain_names_and_no_waiver(need, tmp_path, target):
+@pytest.mark.parametrize("target", FAMILIES)
+def test_every_target_is_lint_clean_with_plain_names(need, tmp_path, target):
     need("verilator")
     convstream.conv(**LAYER, scale=0.01, leaky=0.1, output_type="s8", tuser=True, target=target, output=tmp_path)
     lint(Folder(tmp_path))
     assert not [path for path in tmp_path.glob("*.v") if "lint_off" in path.read_text()]
-    assert not re.findall(r"\\\S+|\b_\d+_\b|\bsignal\w*", code(tmp_path))
+    assert not re.findall(r"\\\S+|\b_\d+_\b|\bsignal\w*|\w__\d+\b", code(tmp_path))
+    assert "accumulator_filter1" in code(tmp_path) and "SPOIL" not in code(tmp_path)
+    text = (tmp_path / "conv.v").read_text()
+    assert len(re.findall(r"^// .+\nmodule ", text, re.M)) == len(re.findall("^module ", text, re.M))
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(DRAWS)))
+def test_every_kind_of_design_is_lint_clean(need, seed, kind):
+    need("verilator")
+    with opened(soak_design(kind, seed)) as folder:
+        lint(folder)
 
 
 def test_lint_reports_a_warning(need, tmp_path):

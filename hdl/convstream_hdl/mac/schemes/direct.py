@@ -6,6 +6,7 @@ from amaranth.utils import ceil_log2
 
 from ...cells import Pipeline, Timed
 from ...cost import Multipliers, Parts
+from ...labels import each
 from .scheme import Scheme, Weights, as_operand
 
 
@@ -28,4 +29,4 @@ class Direct(Scheme):
 
     def sums(self, pipe: Pipeline, inputs: Sequence[Timed], weights: Weights, bits: int) -> list[Timed]:
         rows = [[(x, as_operand(w)) for x, w in zip(inputs, row, strict=True)] for row in weights]
-        return [pipe.sum(terms, bits) for terms in self.multiply(pipe, rows)]
+        return [pipe.sum(terms, bits) for terms in each("filter", self.multiply(pipe, rows))]

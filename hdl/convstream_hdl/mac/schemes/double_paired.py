@@ -7,6 +7,7 @@ from amaranth import Cat
 from ...cells import Pipeline, Timed
 from ...cells.pipeline import fitted, less_minimum, to_signed, wrapped
 from ...cost import Logic, Parts
+from ...labels import each
 from ...params import ceil_div
 from .paired import Operands, Paired
 from .scheme import Weights
@@ -70,7 +71,7 @@ class DoublePaired(Paired):
         both = x[low[0]].value + x[high[0]].value.shift_left(self._field_bits) + self.weight_type.min
         shared = pipe.register(wrapped(both, self._packed_bits), x[0].time, "inputs")
         operands = []
-        for w in weights:
+        for w in each("filter", weights):
             packed = Cat(fitted(less_minimum(w[low[1]].value), self._field_bits), to_signed(w[high[1]].value))
             operands.append(pipe.add(shared, Timed(packed.as_signed(), w[0].time), self._packed_bits, "operand"))
         return operands

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ...cells import Pipeline, Timed
 from ...cells.pipeline import fitted, less_minimum, to_signed
 from ...cost import Logic, Multipliers, Parts
+from ...labels import each
 from ...params import ceil_div
 from .scheme import Scheme, Weights
 
@@ -68,7 +69,7 @@ class Packed(Scheme):
         field, lift = self._field_bits, -self._product_range[0]
         time = max(item.time for item in (*inputs, *weights[0]))
         terms: list[list[Timed]] = [[] for _ in weights]
-        for lane, item in enumerate(inputs):
+        for lane, item in each("lane", enumerate(inputs)):
             x = pipe.at(item, time)
             excess = x.shift_left(self.weight_type.bits - 1) if self.weight_type.signed else 0
             repair = fitted(Const(lift) - excess, field)
@@ -79,4 +80,4 @@ class Packed(Scheme):
                 total = fitted(self.family.multiply_add(pipe.m, packed, x, addend), field * (len(lower) + 1))
                 for n in range(len(lower) + 1):
                     terms[first + n].append(Timed(total.word_select(n, field), time + self.family.LATENCY))
-        return [pipe.sum(each, bits) for each in terms]
+        return [pipe.sum(own, bits) for own in each("filter", terms)]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ...cells import Pipeline, Timed
 from ...cost import Logic, Multipliers, Parts
+from ...labels import each
 from ...params import IntType, ceil_div
 from .scheme import Scheme, Weights, as_operand
 
@@ -82,10 +83,13 @@ class Paired(Scheme):
                 operands.append((inputs[-1], as_operand(row[-1])))
         *products, shared = (self._terms(row) for row in self.multiply(pipe, rows))
         common = pipe.sum(shared, bits)
-        return [pipe.add(pipe.sum(terms, bits), common, bits, subtract=True) for terms in products]
+        return [pipe.add(pipe.sum(terms, bits), common, bits, subtract=True) for terms in each("filter", products)]
 
     def _operands(self, pipe: Pipeline, x: Sequence[Timed], weights: Weights) -> Operands:
-        return [[self._pair(pipe, x, w, n) for n in range(0, self.simd - 1, 2)] for w in weights]
+        return [
+            [self._pair(pipe, x, w, n) for n in each("pair", range(0, self.simd - 1, 2))]
+            for w in each("filter", weights)
+        ]
 
     def _pair(self, pipe: Pipeline, x: Sequence[Timed], w: Sequence[Timed], n: int) -> tuple[Timed, Timed]:
         """The two operands for lanes `n` and `n + 1`."""
