@@ -41,7 +41,7 @@ class MacDesign(Design):
     def __init__(self, options: MacOptions) -> None:
         weight_type = IntType.parse(options.weight_type, "weight_type")
         weights = load_weights(options.weights, weight_type)
-        self.plan = plan = MacPlan(
+        plan = MacPlan(
             length=weights[0].size,
             filters=len(weights),
             input_type=IntType.parse(options.input_type, "input_type"),
@@ -53,6 +53,7 @@ class MacDesign(Design):
         )
         patches, order = check_int("patches", options.patches, 1, 1 << 32), check_choice("order", options.order, BLOCKS)
         self.rows = (weights.transpose(0, 2, 3, 1) if order == "hwc" else weights).reshape(len(weights), -1)
+        self.plan = plan = plan.with_weights(self.rows)
         self.input: Framing = Framing((1, patches, plan.length), plan.in_lanes, plan.input_type)
         self.output = Framing((1, patches, plan.filters), plan.out_lanes, plan.sum_type(self.rows))
         self.cycles_per_frame, self.multipliers = patches * plan.cycles, plan.multipliers

@@ -9,6 +9,7 @@ from amaranth import Cat
 
 from ..cost import Parts
 from ..mac import PRODUCTS, MacPlan
+from ..mac.constants import Constants
 from ..streams.chain import Rewire
 from ..window import WindowPlan
 from .algorithm import Algorithm, Integers
@@ -36,6 +37,9 @@ class Patches(Algorithm):
     @cached_property
     def array(self) -> MacPlan:
         layer, length = self.layer, self.dot_length(self.layer)
+        weights = layer.weights if layer.storage.built_in else None
+        if weights and layer.windows > 1:
+            weights = Constants(np.tile(weights.values, (layer.windows, 1)))
         return MacPlan(
             length=length,
             filters=layer.filters * layer.windows,
@@ -45,6 +49,7 @@ class Patches(Algorithm):
             simd=layer.simd if layer.windows == 1 else length,
             pe=layer.pe if layer.windows == 1 else layer.filters * layer.windows,
             algorithm=layer.algorithm,
+            weights=weights,
             family=layer.family,
         )
 

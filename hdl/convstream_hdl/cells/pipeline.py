@@ -50,7 +50,7 @@ def centred(value: Value, centre: int, bits: int) -> Value:
     """value - centre, which the caller knows to fit `bits` signed bits. Taking half the range away needs no adder."""
     if centre == 1 << bits - 1 and len(value) == bits and not value.shape().signed:
         return Cat(value[:-1], ~value[-1]).as_signed()
-    return wrapped(value - centre if centre else value, bits).as_signed()
+    return wrapped(value - centre if centre else to_signed(value), bits).as_signed()
 
 
 @dataclass(frozen=True, eq=False)

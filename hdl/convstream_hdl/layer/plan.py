@@ -13,6 +13,7 @@ from ..cells import GENERIC, Family
 from ..cost import Logic, Parts, Plan
 from ..errors import ConvstreamError, check_choice, check_int
 from ..mac import MacPlan
+from ..mac.constants import Constants
 from ..mac.plan import widest_sums
 from ..params import Framing, Geometry, IntType, ceil_div, divisors
 from ..params.framing import MAX_LANES
@@ -60,6 +61,8 @@ class LayerPlan(Plan):
     """The type of the sums. By default it holds those of any weights, and `fitted` narrows it."""
     biased: bool = True
     """Whether a bias joins the sums."""
+    weights: Constants | None = None
+    """Built-in weights as `weight_rows` gives them, once `fitted` has seen them."""
     period: int = 0
     """The cycles that a frame may take. If the MAC array needs fewer, the other blocks are made no faster than this."""
     sink_wait: int = 0

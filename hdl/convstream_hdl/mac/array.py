@@ -142,7 +142,7 @@ class MacArray(MacDatapath):
         ):
             if array.shape != shape:
                 raise ConvstreamError(f"{name} must be shaped {shape}, not {array.shape}")
-        super().__init__(plan, plan.modulo or plan.sum_type(self.weights, self.bias))
+        super().__init__(plan.with_weights(self.weights), plan.modulo or plan.sum_type(self.weights, self.bias))
 
     def next_weights(self, m: Module, step: Value) -> Sequence[Value]:
         table = self.plan.weight_table(self.weights)

@@ -1,6 +1,6 @@
 """The folding, the way to multiply and the memory layout of a MAC array."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..params.framing import MAX_LANES
 from ..params.geometry import MAX_CHANNELS, MAX_PATCH
 from ..streams import QueuePlan
 from ..window import ReorderPlan
+from .constants import Constants
 from .schemes import PRODUCTS, Scheme, cheapest
 
 MAX_MACS = 16_384
@@ -72,6 +73,8 @@ class MacPlan(Plan):
     """The type in which the sums are formed, and wrap around. By default it holds every sum."""
     biased: bool = True
     """Whether a bias joins the sums."""
+    weights: Constants | None = None
+    """The weights, shaped (filters, length), if they are built in and known. See `with_weights`."""
     family: Family = GENERIC
 
     def __post_init__(self) -> None:
@@ -141,6 +144,24 @@ class MacPlan(Plan):
         """The cycles that one patch takes."""
         return self.passes * self.beats_per_pass
 
+    def with_weights(self, weights: NDArray[np.int64]) -> "MacPlan":
+        """This plan for these built-in weights, some of which may need no multiplier."""
+        return replace(self, weights=Constants(weights))
+
+    @cached_property
+    def constants(self) -> Constants | None:
+        """The weights as (sets, set_filters, set_lanes), if every row of `weight_table` is known to be the same."""
+        if self.weights is None:
+            return None
+        weights = self.weights.values
+        # A glance at the first two rows spares nearly every folding the whole table.
+        if self.beats_per_pass > 1 and (weights[:, 0] != weights[:, self.set_lanes]).any():
+            return None
+        if self.passes > 1 and (weights[0] != weights[self.out_lanes]).any():
+            return None
+        table = self.weight_table(weights)
+        return Constants(table[0].reshape(self.sets, -1, self.set_lanes)) if (table == table[0]).all() else None
+
     @cached_property
     def scheme(self) -> Scheme:
         """The cheapest way to multiply that `algorithm` allows."""
@@ -152,6 +173,7 @@ class MacPlan(Plan):
             simd=self.set_lanes,
             filters=self.set_filters,
             sets=self.sets,
+            constants=self.constants,
             family=self.family,
         )
 
@@ -207,8 +229,8 @@ class MacPlan(Plan):
         yield self.queue
 
     def table_parts(self, *, rom: bool) -> Parts:
-        """The memories for `weight_table` and `offset_table`. A table of one row needs none."""
-        if self.cycles > 1:
+        """The memories for `weight_table` and `offset_table`. A table that never varies needs none."""
+        if self.cycles > 1 and self.constants is None:
             yield Memory("weights", self.macs * self.weight_type.bits, self.cycles, rom)
         if self.passes > 1 and self.has_offsets:
             yield Memory("tables", self.out_lanes * self.result_type.bits, self.passes, rom)

@@ -43,7 +43,7 @@ class PortedPlan(StoragePlan):
         """The sums must hold those of any weights, with the user's bias or a smaller one."""
         layer, most_bias = self.layer, int(np.abs(bias + input_zero_point * rows.sum(axis=1)).max())
         sum_type = widest_sums(layer.input_type, layer.weight_type, rows.shape[1], input_zero_point, most_bias)
-        return replace(layer, sum_type=sum_type)
+        return replace(layer, sum_type=sum_type, biased=True, weights=None)
 
     def parts(self) -> Parts:
         """The port's receiver, and the counters that keep sets and frames in step."""

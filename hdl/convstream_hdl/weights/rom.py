@@ -10,7 +10,9 @@ from amaranth.lib.wiring import In, Out
 from numpy.typing import ArrayLike
 
 from ..cost import Parts
+from ..errors import ConvstreamError
 from ..mac import MacArray
+from ..mac.constants import Constants
 from ..mac.plan import BIAS_TYPE, narrowest_sums
 from ..requant.rule import per_filter
 from ..streams import chain
@@ -36,7 +38,7 @@ class Rom(Storage):
 class _RomPlan(StoragePlan):
     def fitted(self, rows: Integers, bias: Integers, input_zero_point: int) -> "LayerPlan":
         sum_type = narrowest_sums(self.layer.input_type, rows, bias)
-        return replace(self.layer, sum_type=sum_type, biased=bool(np.any(bias)))
+        return replace(self.layer, sum_type=sum_type, biased=bool(np.any(bias)), weights=Constants(rows))
 
     def parts(self) -> Parts:
         yield self.layer.mac
@@ -55,6 +57,8 @@ class ConvLayer(wiring.Component):
     o: stream.Interface
 
     def __init__(self, plan: "LayerPlan", weights: ArrayLike, bias: ArrayLike = 0) -> None:
+        if not plan.storage.built_in:
+            raise ConvstreamError(f"a ConvLayer cannot be built from a plan with storage={plan.storage}")
         self.weights = plan.weight_type.check("weights", weights)
         self.bias = np.array(per_filter("bias", bias, BIAS_TYPE, plan.filters))
         self.plan = plan.fitted(self.weights, self.bias)

@@ -1,6 +1,7 @@
 """Four multiply-accumulates from each product, for types of about 4 bits."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from amaranth import Cat
 
@@ -8,8 +9,8 @@ from ...cells import Pipeline, Timed
 from ...cells.pipeline import fitted, less_minimum, to_signed, wrapped
 from ...cost import Logic, Parts
 from ...labels import each
-from ...params import ceil_div
-from .paired import Operands, Paired
+from .paired import Paired
+from .products import Operands
 from .scheme import Weights
 
 
@@ -34,9 +35,15 @@ class DoublePaired(Paired):
     def applies(self) -> bool:
         return self._packed_bits <= min(self.family.operand_bits) and self.simd >= 4
 
-    @property
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Four lanes each. The lanes that are left over are multiplied as in Paired."""
+        quads = self.simd // 4
+        return [slice(4 * n, 4 * n + 4) for n in range(quads)] + super().spans[2 * quads :]
+
+    @cached_property
     def dsps(self) -> int:
-        return self._dsps(ceil_div(self.simd // 2, 2), min(self.family.operand_bits))
+        return sum(self.family.dsps(count, self._packed_bits, self._packed_bits) for count in self.products)
 
     @property
     def _tree_terms(self) -> int:

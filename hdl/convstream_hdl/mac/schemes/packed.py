@@ -49,7 +49,7 @@ class Packed(Scheme):
     def applies(self) -> bool:
         return self.family.post_adder and self._filters_per_dsp > 1
 
-    @property
+    @cached_property
     def dsps(self) -> int:
         return self.sets * self.simd * ceil_div(self.filters, self._filters_per_dsp)
 

@@ -12,13 +12,11 @@ from ...cells import Pipeline, Timed
 from ...cost import Logic, Multipliers, Parts
 from ...labels import each
 from ...params import IntType, ceil_div
-from .scheme import Scheme, Weights, as_operand
-
-Operands = list[list[tuple[Timed, Timed]]]
-"""For each row of weights, the pairs of numbers to multiply."""
+from .products import Operands, ProductScheme
+from .scheme import Weights, as_operand
 
 
-class Paired(Scheme):
+class Paired(ProductScheme):
     """Neighbouring lanes share a multiplier, since x0 w0 + x1 w1 = (x0 + w1)(x1 + w0) - x0 x1 - w0 w1.
 
     The term w0 w1 is known ahead, and is part of `correction`. The term x0 x1 is the same product with weights of
@@ -27,6 +25,7 @@ class Paired(Scheme):
 
     name = "paired"
     needs_correction = True
+    extra_rows = 1
 
     @property
     def centre(self) -> int:
@@ -43,13 +42,13 @@ class Paired(Scheme):
     def applies(self) -> bool:
         return self.simd >= 2
 
-    @property
-    def dsps(self) -> int:
-        return self._dsps(self.simd // 2, self._operand_bits)
+    @cached_property
+    def spans(self) -> list[slice]:
+        return [slice(lane, min(lane + 2, self.simd)) for lane in range(0, self.simd, 2)]
 
-    def _dsps(self, products_per_row: int, bits: int) -> int:
-        products = products_per_row * (self.filters + 1) + self.simd % 2 * self.filters
-        return self.sets * self.family.dsps(products, bits, bits)
+    @cached_property
+    def dsps(self) -> int:
+        return sum(self.family.dsps(count, self._operand_bits, self._operand_bits) for count in self.products)
 
     @property
     def latency(self) -> int:
@@ -66,7 +65,7 @@ class Paired(Scheme):
         rows, odd = self.sets * self.filters, self.simd % 2
         input_bits, operand_bits = self.centred_type.bits, max(self.input_type.bits, self.weight_type.bits) + 1
         subtracter_bits = min(bits, 2 * operand_bits + ceil_div(self.simd, 2).bit_length())
-        yield Multipliers(self.dsps, rows * odd, input_bits, self.weight_bits)
+        yield Multipliers(self.dsps, min(self.dsps, rows * odd), input_bits, self.weight_bits, bool(self.constants))
         yield Logic.ADDER, rows * ((self.simd - odd) * operand_bits + subtracter_bits)
         yield Logic.REGISTER, rows * odd * self.weight_bits + self.sets * self.simd * input_bits
         yield from self.tree_parts(self.filters + 1, self._tree_terms, 2 * operand_bits, bits)
@@ -81,7 +80,7 @@ class Paired(Scheme):
         if self.simd % 2:
             for operands, row in zip(rows, weights, strict=False):
                 operands.append((inputs[-1], as_operand(row[-1])))
-        *products, shared = (self._terms(row) for row in self.multiply(pipe, rows))
+        *products, shared = (self._terms(row) for row in self.multiply(pipe, rows, [*weights, zeros]))
         common = pipe.sum(shared, bits)
         return [pipe.add(pipe.sum(terms, bits), common, bits, subtract=True) for terms in each("filter", products)]
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import islice
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from ...cells import Family, Pipeline, Timed
 from ...cells.pipeline import to_signed
 from ...cost import Cost, Logic, Parts
 from ...params import IntType
+from ..constants import Constants
 
 Weights = Sequence[Sequence[Timed]]
 """A row of `simd` weights for each filter."""
@@ -40,6 +40,8 @@ class Scheme(ABC):
     sets: int
     """The copies that work side by side, each with its own inputs and weights."""
     family: Family
+    constants: Constants | None = None
+    """The weights, shaped (sets, filters, simd), if they never change. `sums` then gets each one as a Const."""
 
     @property
     def applies(self) -> bool:
@@ -94,11 +96,6 @@ class Scheme(ABC):
         cost = Cost.of(self.parts(self.input_type.bits + self.weight_type.bits + self.simd.bit_length()))
         luts = sum(amount for kind, amount in cost.logic.items() if kind not in (Logic.REGISTER, Logic.DSP_REGISTER))
         return self.dsps * LUTS_PER_DSP + luts + sum(memory.width * memory.depth for memory in cost.memories) / 16
-
-    def multiply(self, pipe: Pipeline, rows: list[list[tuple[Timed, Timed]]]) -> list[list[Timed]]:
-        """The product of each pair. The family is asked for all at once, so that it may fit several into a DSP."""
-        products = iter(self.family.multiply(pipe, [pair for row in rows for pair in row]))
-        return [list(islice(products, len(row))) for row in rows]
 
     def tree_parts(self, trees: int, products: int, product_bits: int, bits: int) -> Parts:
         """The adders and registers of `trees` sums a set, each of so many `products` that come from DSPs."""
