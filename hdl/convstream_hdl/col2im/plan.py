@@ -56,6 +56,7 @@ class Col2imPlan:
     period: int = 0
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "element", IntType.parse(self.element, "element"))
         if self.out_lanes is not None:
             check_int("out_lanes", self.out_lanes, 1, MAX_LANES)
         _ = self.input, self.output

@@ -1,6 +1,7 @@
 """Choosing a layer's folding: how its multiply-accumulates are divided between `simd`, `pe` and time."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from math import isqrt
 
@@ -30,11 +31,10 @@ def folded(
     """`plan` with the `simd` and `pe` given. One not given is the fastest within `multipliers`, or small."""
     if multipliers is not None:
         return fastest(plan, multipliers, simd=simd, pe=pe)
-    return replace(
-        plan,
-        simd=small_divisor(plan.geometry.channels // plan.groups) if simd is None else simd,
-        pe=small_divisor(plan.filters) if pe is None else pe,
-    )
+    if plan.windows > 1:
+        return next(foldings(plan, simd=simd, pe=pe))
+    simd = small_divisor(plan.geometry.channels // plan.groups) if simd is None else simd
+    return replace(plan, simd=simd, pe=small_divisor(plan.filters) if pe is None else pe)
 
 
 def _sizes(count: int) -> set[int]:
@@ -49,9 +49,13 @@ def foldings(
     """`plan` at every `simd` and `pe` that wastes no whole lane.
 
     With neither given, `auto` also yields the foldings of every other algorithm that suits the layer.
-    The smallest folding is yielded even if it exceeds `most_macs`.
+    The smallest folding is yielded even if it exceeds `most_macs`. For the folding that takes all weights at once,
+    only those that need a multiplier count.
     """
     own = BY_NAME[plan.algorithm]
+    if plan.windows > 1:
+        yield replace(plan, simd=own.dot_length(plan) if simd is None else simd, pe=plan.filters if pe is None else pe)
+        return
     algorithms = {plan.algorithm: own}
     if plan.algorithm == "auto" and simd is None and pe is None:
         algorithms |= {other.names[0]: other for other in ALGORITHMS if other is not own and not other.refusal(plan)}
@@ -62,8 +66,13 @@ def foldings(
         for lanes in sorted(simds) if simd is None else [simd]:
             for filters in sorted(pes) if pe is None else [pe]:
                 smallest = (simd is not None or lanes == 1) and (pe is not None or filters == 1)
-                if smallest or (lanes * filters <= most_macs and max(lanes, filters) <= MAX_LANES // 2):
-                    yield replace(plan, simd=lanes, pe=filters, algorithm=name)
+                whole = name == plan.algorithm and plan.weights and lanes * filters == plan.weights.values.size
+                macs = plan.weights.needing_multipliers if whole and plan.weights else lanes * filters
+                if smallest and name == plan.algorithm:
+                    yield replace(plan, simd=lanes, pe=filters)
+                elif macs <= most_macs and max(lanes, filters) <= MAX_LANES // 2:
+                    with suppress(ConvstreamError):  # past a limit of size, or not one that `algorithm` can do
+                        yield replace(plan, simd=lanes, pe=filters, algorithm=name)
 
 
 def fastest(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: int | None = None) -> LayerPlan:

@@ -14,7 +14,7 @@ from ..cost import Logic, Parts, Plan
 from ..errors import ConvstreamError, check_choice, check_int
 from ..mac import MacPlan
 from ..mac.constants import Constants
-from ..mac.plan import widest_sums
+from ..mac.plan import check_operand, widest_sums
 from ..params import Framing, Geometry, IntType, ceil_div, divisors
 from ..params.framing import MAX_LANES
 from ..params.geometry import MAX_CHANNELS
@@ -48,7 +48,7 @@ class LayerPlan(Plan):
     pe: int = 1
     """The filters that are worked on at once."""
     windows: int = 1
-    """Above 1, so many whole output pixels are computed in each cycle."""
+    """Above 1, so many whole output pixels are computed in each cycle, so `simd` and `pe` are best left out."""
     in_lanes: int | None = None
     """The elements in an input beat. By default there are enough to keep the MAC array busy."""
     algorithm: str = "auto"
@@ -73,10 +73,17 @@ class LayerPlan(Plan):
         channels, columns = self.geometry.channels, self.geometry.columns.out
         for name, most in ("filters", MAX_CHANNELS), ("simd", MAX_LANES), ("pe", MAX_LANES):
             check_int(name, getattr(self, name), 1, most)
+        for name in "input_type", "weight_type":
+            object.__setattr__(self, name, check_operand(name, getattr(self, name)))
+        if self.sum_type is not None:
+            object.__setattr__(self, "sum_type", IntType.parse(self.sum_type, "sum_type"))
         if channels % check_int("groups", self.groups, 1, MAX_CHANNELS):
             raise ConvstreamError(f"groups must divide the {channels} channels, not {self.groups}")
         if columns % check_int("windows", self.windows, 1, MAX_LANES):
             raise ConvstreamError(f"windows must divide the output's width, {columns}, not {self.windows}")
+        for name, whole in ("simd", self.geometry.patch // self.groups), ("pe", self.filters):
+            if self.windows > 1 and (given := getattr(self, name)) not in (1, whole):
+                raise ConvstreamError(f"windows needs {name} {whole}, so it conflicts with {name} {given}: give one")
         if self.requantization and self.requantization.filters != self.filters:
             raise ConvstreamError(
                 f"the requantization is for {self.requantization.filters} filters, not {self.filters}"

@@ -17,7 +17,7 @@ from ..params import IntType
 from ..params.framing import lane_stream
 from ..streams import Loops, ResultQueue, chain
 from ..window import Reorder
-from .plan import BIAS_TYPE, TABLE_LATENCY, MacPlan
+from .plan import HELD_BIAS_TYPE, TABLE_LATENCY, MacPlan
 
 
 class MacDatapath(wiring.Component):
@@ -135,7 +135,7 @@ class MacArray(MacDatapath):
 
     def __init__(self, plan: MacPlan, weights: ArrayLike, bias: ArrayLike | None = None) -> None:
         self.weights = plan.weight_type.check("weights", weights)
-        self.bias = BIAS_TYPE.check("bias", np.zeros(plan.filters) if bias is None else bias)
+        self.bias = HELD_BIAS_TYPE.check("bias", np.zeros(plan.filters) if bias is None else bias)
         for name, array, shape in (
             ("weights", self.weights, (plan.filters, plan.length)),
             ("bias", self.bias, (plan.filters,)),

@@ -1,6 +1,7 @@
 """Weights that are known while a layer is planned."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,12 @@ class Constants:
 
     def __hash__(self) -> int:
         return hash(self.values.tobytes())
+
+    @cached_property
+    def needing_multipliers(self) -> int:
+        """How many of the weights are neither zero nor a power of two, of either sign."""
+        sizes = np.abs(self.values)
+        return int(np.count_nonzero(sizes & sizes - 1))
 
 
 def odd_part(weight: int) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,15 +21,22 @@ from .schemes import PRODUCTS, Scheme, cheapest
 MAX_MACS = 16_384
 """The most multiply-accumulates a cycle: several times what the largest supported chip can do."""
 MAX_WEIGHTS = 1 << 26
+MAX_ROW_BITS = 64_000
+"""The widest row of weights or sums. Amaranth numbers a module's port bits in 16 bits, and no chip reads as many."""
 BIAS_TYPE = IntType(48, True)
-"""What a user's bias may hold. It leaves room in 63 bits for the sums."""
+"""What a user's bias may hold."""
+HELD_BIAS_TYPE = IntType(56, True)
+"""What the hardware's bias may hold: the user's with a zero point taken in, and four times that under Winograd's."""
 TABLE_LATENCY = 1 + Ram.LATENCY
 """Cycles from asking for a row of weights or offsets to having it."""
 
 
-def check_operand(name: str, element: IntType) -> None:
-    if not 2 <= element.bits <= 16:
-        raise ConvstreamError(f"{name} must have 2 to 16 bits to be multiplied, not {element}")
+def check_operand(name: str, element: Any) -> IntType:
+    """Return `element` as an IntType, if it is a type that can be multiplied."""
+    parsed = IntType.parse(element, name)
+    if not 2 <= parsed.bits <= 16:
+        raise ConvstreamError(f"{name} must have 2 to 16 bits to be multiplied, not {parsed}")
+    return parsed
 
 
 def narrowest_sums(x: IntType, weights: NDArray[np.int64], bias: NDArray[np.int64] | int = 0) -> IntType:
@@ -83,14 +91,22 @@ class MacPlan(Plan):
         check_int("simd", self.simd, 1, MAX_LANES)
         check_int("pe", self.pe, 1, MAX_LANES)
         object.__setattr__(self, "algorithm", check_choice("algorithm", self.algorithm, PRODUCTS))
-        check_operand("input_type", self.input_type)
-        check_operand("weight_type", self.weight_type)
+        for name in "input_type", "weight_type":
+            object.__setattr__(self, name, check_operand(name, getattr(self, name)))
         if self.filters % check_int("groups", self.groups, 1, MAX_CHANNELS):
             raise ConvstreamError(f"groups must divide the {self.filters} filters, not {self.groups}")
         if self.length * self.filters > MAX_WEIGHTS:
             raise ConvstreamError(f"too many weights: {self.length * self.filters:,}, the limit is {MAX_WEIGHTS:,}")
         if self.macs > MAX_MACS:
             raise ConvstreamError(f"simd x pe is {self.macs:,}, the limit is {MAX_MACS:,}")
+        if self.cycles > 1:
+            self.check_row()
+
+    def check_row(self) -> None:
+        """Refuse a row of weights that is too wide to come from a memory or a register."""
+        if self.macs * self.weight_type.bits > MAX_ROW_BITS:
+            most = MAX_ROW_BITS // self.weight_type.bits
+            raise ConvstreamError(f"simd x pe is {self.macs:,}, the limit for weights this wide is {most:,}")
 
     @property
     def group_filters(self) -> int:
@@ -203,6 +219,8 @@ class MacPlan(Plan):
     @property
     def queue(self) -> QueuePlan:
         """Where the results wait for the sink."""
+        if self.out_lanes > (most := MAX_ROW_BITS // self.result_type.bits):
+            raise ConvstreamError(f"pe is {self.out_lanes:,}, the limit for sums this wide is {most:,}")
         return QueuePlan(self.out_lanes * self.result_type.bits, self.latency, self.beats_per_pass, self.sink_wait)
 
     @property

@@ -38,6 +38,7 @@ class RequantPlan(Plan):
     family: Family = GENERIC
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "input_type", IntType.parse(self.input_type, "input_type"))
         check_int("lanes", self.lanes, 1, MAX_LANES)
         check_int("interval", self.interval, 1, 1 << 62)
 

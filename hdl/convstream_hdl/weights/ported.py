@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..cost import Logic, Parts
 from ..errors import ConvstreamError, check_int
-from ..mac.plan import widest_sums
+from ..mac.plan import MAX_ROW_BITS, widest_sums
 from ..params.framing import MAX_LANES
 from .port import WeightFormat
 from .storage import Integers, StoragePlan
@@ -29,7 +29,8 @@ class PortedPlan(StoragePlan):
 
     def __post_init__(self) -> None:
         if self.lanes is not None:
-            check_int("weight_lanes", self.lanes, 1, MAX_LANES)
+            check_int("weight_lanes", self.lanes, 1, min(MAX_LANES, MAX_ROW_BITS // 2 // self.layer.weight_type.bits))
+        self.layer.algorithm_plan.array.check_row()
 
     @property
     @abstractmethod

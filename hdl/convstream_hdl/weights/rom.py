@@ -13,7 +13,7 @@ from ..cost import Parts
 from ..errors import ConvstreamError
 from ..mac import MacArray
 from ..mac.constants import Constants
-from ..mac.plan import BIAS_TYPE, narrowest_sums
+from ..mac.plan import HELD_BIAS_TYPE, narrowest_sums
 from ..requant.rule import per_filter
 from ..streams import chain
 from .storage import Integers, Storage, StoragePlan
@@ -60,7 +60,7 @@ class ConvLayer(wiring.Component):
         if not plan.storage.built_in:
             raise ConvstreamError(f"a ConvLayer cannot be built from a plan with storage={plan.storage}")
         self.weights = plan.weight_type.check("weights", weights)
-        self.bias = np.array(per_filter("bias", bias, BIAS_TYPE, plan.filters))
+        self.bias = np.array(per_filter("bias", bias, HELD_BIAS_TYPE, plan.filters))
         self.plan = plan.fitted(self.weights, self.bias)
         super().__init__({"i": In(self.plan.input.signature), "o": Out(self.plan.output.signature)})
 

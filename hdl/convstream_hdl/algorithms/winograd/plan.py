@@ -8,7 +8,9 @@ import numpy as np
 
 from ...cost import Logic, Parts
 from ...mac import MacPlan
-from ...params import Axis, Geometry, IntType, ceil_div, divisors
+from ...mac.plan import MAX_WEIGHTS
+from ...params import Geometry, IntType, ceil_div, divisors
+from ...params.geometry import MAX_CHANNELS
 from ...streams import RepackPlan, skid_parts
 from ...streams.delay import delay_parts, loop_parts
 from ...window import ReorderPlan, WindowPlan
@@ -63,6 +65,9 @@ class Winograd(Algorithm):
             return f"an input_type of at most 14 bits, not {layer.input_type}"
         if _transformed_weights(layer.weight_type).bits > 16:
             return f"a weight_type no wider than s12 or u11, not {layer.weight_type}"
+        most_filters = min(MAX_CHANNELS, MAX_WEIGHTS // layer.geometry.channels) // POSITIONS
+        if layer.filters > most_filters:
+            return f"at most {most_filters:,} filters here, not {layer.filters:,}"
         return None
 
     @classmethod
@@ -74,7 +79,7 @@ class Winograd(Algorithm):
         """The tiles as windows. An odd output gets one more row or column of padding, whose results are dropped."""
         geometry = self.layer.geometry
         rows, columns = (
-            Axis(axis.size, 4, 2, 1, axis.before, axis.after + axis.out % 2)
+            replace(axis, ksize=4, stride=2, after=axis.after + axis.out % 2)
             for axis in (geometry.rows, geometry.columns)
         )
         return Geometry.of_axes(geometry.channels, rows, columns)
