@@ -9,10 +9,13 @@ from convstream_boards.families import family_for, vendor_family
 from convstream_hdl import ConvstreamError, LayerPlan
 from convstream_hdl.errors import check_int
 from convstream_hdl.layer import folded
-from convstream_hdl.layer.budget import MOST_MACS_PER_DSP, foldings
+from convstream_hdl.layer.budget import affordable
 from convstream_hdl.mac.plan import MAX_MACS
 
 from .model import estimate
+
+MAX_CELLS = 10**8
+"""More LUTs or block RAMs than any chip has."""
 
 
 def check_rate(name: str, value: object) -> float:
@@ -40,6 +43,9 @@ class Budget:
     """The frames a second to reach."""
     multipliers: int | None
     """The most DSPs to spend."""
+    luts: int | None
+    """The most LUTs to spend, by the estimate."""
+    block_rams: int | None
     target: str
     """The name of the family to generate for, which may be generic."""
     family: str
@@ -56,6 +62,8 @@ class Budget:
         fps: float | None = None,
         mhz: float | None = None,
         multipliers: int | None = None,
+        luts: int | None = None,
+        block_rams: int | None = None,
         target: str | None = None,
     ) -> None:
         board = None if board is None else board_for(board)
@@ -67,7 +75,9 @@ class Budget:
         fields = {
             "board": board,
             "fps": None if fps is None else check_rate("fps", fps),
-            "multipliers": None if multipliers is None else check_int("multipliers", multipliers, 1, MAX_MACS),
+            "multipliers": None if multipliers is None else check_int("multipliers", multipliers, 0, MAX_MACS),
+            "luts": None if luts is None else check_int("luts", luts, 1, MAX_CELLS),
+            "block_rams": None if block_rams is None else check_int("block_rams", block_rams, 0, MAX_CELLS),
             "target": target,
             "family": family,
             "mhz": check_rate("mhz", usual_mhz if mhz is None else mhz),
@@ -82,21 +92,40 @@ class Budget:
         return None if self.fps is None else int(min(self.mhz * 1e6 / self.fps, 2**62))
 
     @property
+    def limits_size(self) -> bool:
+        """Whether anything but DSPs is limited, so that a plan has to be estimated."""
+        return self.board is not None or self.luts is not None or self.block_rams is not None
+
+    @property
     def most_multipliers(self) -> int:
-        limits = self.multipliers, self.board.capacity.dsps if self.board else None, MAX_MACS
-        return min(limit for limit in limits if limit is not None)
+        """If only LUTs or block RAMs are limited, the DSPs are those of the family's typical chip."""
+        if self.board:
+            return min(self.board.capacity.dsps, MAX_MACS if self.multipliers is None else self.multipliers)
+        if self.multipliers is not None:
+            return self.multipliers
+        return vendor_family(self.family).typical_chip.dsps if self.limits_size and self.fps is None else MAX_MACS
 
     def frame_rate(self, cycles: int) -> float:
         return self.mhz * 1e6 / cycles
 
     def allows(self, design: Resources) -> bool:
-        return design.dsps <= self.most_multipliers and (self.board is None or self.board.fits(design))
+        return not self._excesses(design) and (self.board is None or self.board.fits(design))
 
     def shortage(self, design: Resources) -> str:
         """What a design that is not allowed needs, such as "130% of the block RAMs of the icebreaker"."""
         if self.board and not self.board.fits(design):
             return f"{self.board.shortage(design)} of the {self.board.name}"
-        return f"{design.dsps} multipliers, of {self.most_multipliers} allowed"
+        return " and ".join(self._excesses(design))
+
+    def _excesses(self, design: Resources) -> list[str]:
+        limits = [
+            (design.dsps, "multipliers", self.most_multipliers),
+            (design.luts, "LUTs", self.luts),
+            (design.block_rams, "block RAMs", self.block_rams),
+        ]
+        return [
+            f"{used:,} {what}, of {most:,} allowed" for used, what, most in limits if most is not None and used > most
+        ]
 
     def too_slow(self, what: str, cycles: int) -> str:
         """The message for `what`, a layer or a model, if it takes at least `cycles` for a frame and misses `fps`."""
@@ -105,10 +134,9 @@ class Budget:
 
     def fold(self, plan: LayerPlan, *, simd: int | None = None, pe: int | None = None) -> LayerPlan:
         """With `fps`, the smallest folding that reaches it. Otherwise the fastest that is allowed."""
-        if self.board is None and self.fps is None:
+        if not self.limits_size and self.fps is None:
             return folded(plan, simd=simd, pe=pe, multipliers=self.multipliers)
-        most_macs = min(MAX_MACS // 2, MOST_MACS_PER_DSP * self.most_multipliers)
-        candidates = sorted(foldings(plan, simd=simd, pe=pe, most_macs=most_macs), key=lambda each: each.mac_cycles)
+        candidates = affordable(plan, self.most_multipliers, simd=simd, pe=pe)
         if self.period is not None and (smallest := self._smallest(candidates, self.period)):
             return smallest
         fastest = self._fastest(candidates)

@@ -75,10 +75,16 @@ def foldings(
                         yield replace(plan, simd=lanes, pe=filters, algorithm=name)
 
 
+def affordable(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: int | None = None) -> list[LayerPlan]:
+    """The foldings that might do with so many DSPs, the fastest MAC array first. With 0, all multiply in logic."""
+    most_macs = min(MAX_MACS // 2, MOST_MACS_PER_DSP * multipliers or MAX_MACS)
+    candidates = foldings(replace(plan, use_dsps=multipliers > 0), simd=simd, pe=pe, most_macs=most_macs)
+    return sorted(candidates, key=lambda each: each.mac_cycles)
+
+
 def fastest(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: int | None = None) -> LayerPlan:
     """The folding with the fewest cycles whose multipliers, the requantizer's included, are in budget."""
-    check_int("multipliers", multipliers, 1, MAX_MACS)
-    candidates = list(foldings(plan, simd=simd, pe=pe, most_macs=min(MAX_MACS // 2, MOST_MACS_PER_DSP * multipliers)))
+    candidates = affordable(plan, check_int("multipliers", multipliers, 0, MAX_MACS), simd=simd, pe=pe)
     if simd is None and plan.groups == plan.geometry.channels > 1:
         taps = plan.geometry.taps
         candidates = [each for each in candidates if -taps % each.simd <= MOST_IDLE_DEPTHWISE * taps]
@@ -89,7 +95,7 @@ def fastest(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: i
         return candidate.cycles_per_frame, complexity, candidate.multipliers, candidate.window.route.area
 
     best = None
-    for candidate in sorted(candidates, key=lambda each: each.mac_cycles):
+    for candidate in candidates:
         if best is not None and candidate.mac_cycles > best.cycles_per_frame:
             break
         if candidate.mac_multipliers <= multipliers and candidate.multipliers <= multipliers:

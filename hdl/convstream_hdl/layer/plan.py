@@ -53,6 +53,8 @@ class LayerPlan(Plan):
     """The elements in an input beat. By default there are enough to keep the MAC array busy."""
     algorithm: str = "auto"
     """One of ALGORITHM_NAMES. Here `auto` chooses a way to multiply; only `foldings` also tries Winograd's."""
+    use_dsps: bool = True
+    """If this is False, the requantizer multiplies in logic, and so does the MAC array wherever some scheme can."""
     storage: Storage = Rom()  # noqa: RUF009 (it is immutable)
     """Where the weights are kept: `Rom()`, `Loaded()` or `Tiled(tile)`."""
     requantization: Requantization | None = None
@@ -164,6 +166,7 @@ class LayerPlan(Plan):
             input_type=self.sums,
             lanes=self.repack.lanes,
             interval=self._pixel_cycles // ceil_div(self.filters, self.repack.lanes),
+            use_dsps=self.use_dsps,
             family=self.family,
         )
 

@@ -73,6 +73,8 @@ class MacPlan(Plan):
     """A patch is so many runs of `length` inputs, each for its own share of the filters."""
     algorithm: str = "auto"
     """Which ways to multiply may be used: one of PRODUCTS."""
+    use_dsps: bool = True
+    """If this is False, the array multiplies in logic wherever some scheme can."""
     source_repeats: bool = False
     """Whether the source sends each record once for every fold. If not, the array replays it from its own buffer."""
     sink_wait: int = 0
@@ -184,6 +186,7 @@ class MacPlan(Plan):
         nothing_to_pair = self.algorithm == "paired" and self.set_lanes == 1
         return cheapest(
             "direct" if nothing_to_pair else self.algorithm,
+            self.use_dsps,
             input_type=self.input_type,
             weight_type=self.weight_type,
             simd=self.set_lanes,

@@ -35,6 +35,8 @@ class RequantPlan(Plan):
     input_type: IntType
     lanes: int = 1
     interval: int = 1
+    use_dsps: bool = True
+    """If this is False, digits of any width are multiplied by adders."""
     family: Family = GENERIC
 
     def __post_init__(self) -> None:
@@ -63,7 +65,7 @@ class RequantPlan(Plan):
 
         def size(steps: int) -> tuple[int, int]:
             digit = ceil_div(bits, steps)
-            return self._dsps(digit), digit if digit <= MOST_LOGIC_BITS else 0
+            return (dsps, 0) if (dsps := self._dsps(digit)) else (0, digit)
 
         return min(range(1, min(self.interval, bits) + 1), key=size)
 
@@ -72,9 +74,13 @@ class RequantPlan(Plan):
         return ceil_div(self.scaling.bits, self.steps)
 
     def _dsps(self, digit_bits: int) -> int:
-        if digit_bits <= MOST_LOGIC_BITS:
+        if digit_bits <= MOST_LOGIC_BITS or not self.use_dsps:
             return 0
         return self.family.dsps(self.lanes, self.biased_type.bits, digit_bits + 1)
+
+    @property
+    def dsps(self) -> int:
+        return self._dsps(self.digit_bits)
 
     @cached_property
     def extra_shifts(self) -> list[int]:
@@ -98,7 +104,7 @@ class RequantPlan(Plan):
     @property
     def latency(self) -> int:
         """Cycles from taking a beat to its results' arrival at the output queue."""
-        if self.digit_bits > MOST_LOGIC_BITS:
+        if self.dsps:
             product = self.family.multiply_latency(self.biased_type.bits, self.digit_bits + 1)
         else:
             product = 1 + ceil_log2(self.digit_bits)
@@ -141,7 +147,7 @@ class RequantPlan(Plan):
         lanes, digit_bits = self.lanes, self.digit_bits
         if self.rule.slope is not None:
             yield Logic.MUX, lanes * digit_bits
-        if dsps := self._dsps(digit_bits):
+        if dsps := self.dsps:
             yield Multipliers(dsps, lanes, self.biased_type.bits, digit_bits + 1)
             yield Logic.LIMB, max(0, dsps - lanes) * (value_bits + digit_bits)
             if not self.family.instantiates_dsps:

@@ -14,7 +14,7 @@ from ..labels import each
 from ..params import IntType
 from ..params.framing import lane_stream
 from ..streams import Loops, ResultQueue
-from .plan import MOST_LOGIC_BITS, RequantPlan
+from .plan import RequantPlan
 from .rounding import clamp, round_half_up
 
 
@@ -109,7 +109,7 @@ class Requantizer(wiring.Component):
                 for x, positive, negative in zip(values, digits, digits[plan.lanes :], strict=False)
             ]
             time += 1
-        if plan.digit_bits > MOST_LOGIC_BITS:
+        if plan.dsps:
             pairs = [(x, Timed(to_signed(d.value), time)) for x, d in zip(values, digits, strict=True)]
             return plan.family.multiply(pipe, pairs)
         products = []

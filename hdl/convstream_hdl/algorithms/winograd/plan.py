@@ -102,6 +102,7 @@ class Winograd(Algorithm):
             simd=layer.simd,
             pe=min(layer.pe, layer.filters),
             source_repeats=self.in_lanes == min(layer.simd, channels),
+            use_dsps=layer.use_dsps,
             family=layer.family,
         )
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+from ...errors import ConvstreamError
 from .direct import Direct
 from .double_paired import DoublePaired
 from .packed import Packed
@@ -15,7 +16,12 @@ PRODUCTS = ("auto", *dict.fromkeys(scheme.name for scheme in SCHEMES))
 
 
 @lru_cache(maxsize=4096)
-def cheapest(algorithm: str, **fields: Any) -> Scheme:
-    """The scheme with the least price, of those that `algorithm` allows. `fields` are those of a Scheme."""
-    schemes = [kind(**fields) for kind in SCHEMES if algorithm in ("auto", kind.name)]
-    return min((scheme for scheme in schemes if scheme.applies), key=lambda scheme: scheme.price)
+def cheapest(algorithm: str, use_dsps: bool, **fields: Any) -> Scheme:
+    """The scheme with the least price, of those that `algorithm` allows. `fields` are those of a Scheme.
+
+    Without `use_dsps`, any scheme that takes no DSP comes before all that do.
+    """
+    named = [kind(**fields) for kind in SCHEMES if algorithm in ("auto", kind.name)]
+    if not (schemes := [scheme for scheme in named if scheme.applies]):
+        raise ConvstreamError(f"algorithm {algorithm} needs {named[0].needs}")
+    return min(schemes, key=lambda scheme: (not use_dsps and scheme.dsps > 0, scheme.price))

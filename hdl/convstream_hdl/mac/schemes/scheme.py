@@ -32,6 +32,8 @@ class Scheme(ABC):
 
     name: ClassVar[str]
     """The value of the `algorithm` option that allows this scheme. Several schemes may share a name."""
+    needs: ClassVar[str] = ""
+    """What `applies` demands, in the user's terms."""
 
     input_type: IntType
     weight_type: IntType
