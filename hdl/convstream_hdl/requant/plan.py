@@ -59,6 +59,10 @@ class RequantPlan(Plan):
         return IntType.holding(self.input_type.min + min(self.rule.bias), self.input_type.max + max(self.rule.bias))
 
     @cached_property
+    def offset_type(self) -> IntType:
+        return IntType.holding(min(self.scaling.offsets), max(self.scaling.offsets))
+
+    @cached_property
     def steps(self) -> int:
         """The cycles that a beat takes: the fewest that give the smallest multiplier that the interval allows."""
         bits = self.scaling.bits
@@ -92,7 +96,7 @@ class RequantPlan(Plan):
     def ignored_bits(self) -> int:
         """The low bits of an input that never affect the result, as under a plain shift."""
         rule, scaling = self.rule, self.scaling
-        if any(rule.bias) or scaling.bits > 1 or rule.rounding not in ("floor", "half-up"):
+        if any(rule.bias) or any(rule.offset) or scaling.bits > 1 or rule.rounding not in ("floor", "half-up"):
             return 0
         return max(0, min(*scaling.shifts, self.input_type.bits - 1) - (rule.rounding == "half-up"))
 
@@ -108,8 +112,9 @@ class RequantPlan(Plan):
             product = self.family.multiply_latency(self.biased_type.bits, self.digit_bits + 1)
         else:
             product = 1 + ceil_log2(self.digit_bits)
-        # The bias, the choice of a leaky factor, joining the digits and the early shift each take a cycle if present.
-        options = any(self.rule.bias), self.rule.slope is not None, self.steps > 1, self.scaling.early_shift > 0
+        # The bias, the choice of a leaky factor, joining the digits, the early shift and the offset take a cycle each.
+        rule = self.rule
+        options = any(rule.bias), rule.slope is not None, self.steps > 1, self.scaling.early_shift > 0, any(rule.offset)
         return self.steps + Ram.LATENCY + product + sum(options) + self.barrel_stages + ROUND_AND_CLAMP_CYCLES
 
     def parts(self) -> Parts:
@@ -122,9 +127,10 @@ class RequantPlan(Plan):
         # A value is held and delayed twice to meet its factor, and a result is registered thrice on its way out.
         yield Logic.REGISTER, lanes * (3 * value_bits + result_bits + 2 * output_bits)
         yield Logic.ADDER, lanes * (result_bits * (1 + (self.scaling.early_shift > 0)) + value_bits * any(rule.bias))
-        shifter_bits = stages * result_bits + (1 << stages) - 1
+        shifter_bits = stages * (result_bits + self.scaling.fraction_bits - 1) + (1 << stages) - 1
         yield Logic.MUX, lanes * shifter_bits
         yield Logic.REGISTER, lanes * shifter_bits
+        yield Logic.ADDER, lanes * (result_bits + self.scaling.fraction_bits) * any(rule.offset)
         yield Logic.MASK, lanes * output_bits
         # A low end of zero is only a sign bit.
         comparators = bool(rule.low and least < rule.low) + (rule.high is not None and most > rule.high)
@@ -132,10 +138,11 @@ class RequantPlan(Plan):
         yield QueuePlan(lanes * output_bits, self.latency, self.steps)
 
     def _table_parts(self) -> Parts:
-        """The ROMs of biases, shifts and digits, with their counters. A table that never varies is constants."""
+        """The ROMs of biases, offsets, shifts and digits, with their counters. A table that never varies is constants."""
         factors = self.scaling.factors
         for varies, bits, rows in (
             (len(set(self.rule.bias)) > 1, self.biased_type.bits, self.beats),
+            (len(set(self.rule.offset)) > 1, self.offset_type.bits, self.beats),
             (self.barrel_stages > 0, self.barrel_stages, self.beats),
             (self.steps > 1 or len(set(factors[0])) > 1, self.digit_bits * len(factors), self.beats * self.steps),
         ):
@@ -169,6 +176,8 @@ class RequantPlan(Plan):
         shifts = [s + scaling.early_shift for s in scaling.shifts]
         low = min(x.min * m >> s for m, s in zip(scaling.factors[-1], shifts, strict=True))
         high = max(-(-x.max * m >> s) for m, s in zip(scaling.factors[0], shifts, strict=True))
+        low += min(scaling.offsets) >> scaling.fraction_bits
+        high += ceil_div(max(scaling.offsets), 1 << scaling.fraction_bits)
         return low + self.rule.zero_point, high + self.rule.zero_point
 
     @cached_property

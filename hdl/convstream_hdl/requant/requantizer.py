@@ -1,6 +1,6 @@
 """The requantizer, which scales wide sums down to the output's type."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -18,10 +18,18 @@ from .plan import RequantPlan
 from .rounding import clamp, round_half_up
 
 
+class _Quotient(NamedTuple):
+    """A shifted product, which keeps some bits below the point."""
+
+    value: Timed
+    sticky: Timed
+    """Whether any bit that was shifted out below those was set."""
+
+
 class Requantizer(wiring.Component):
     """Applies a Requantization to a stream of values in filter order, a beat every `plan.steps` cycles.
 
-        i -> + bias -> x digits -> shift -> round -> + zero point -> clamp -> queue -> o
+        i -> + bias -> x digits -> shift -> + offset -> round -> + zero point -> clamp -> queue -> o
 
     Each pixel starts a new beat unless a beat holds whole pixels; lanes past the last filter give zero.
     """
@@ -78,10 +86,13 @@ class Requantizer(wiring.Component):
 
         amount_type = IntType(max(1, plan.barrel_stages), False)
         amounts = table("shifts", plan.by_beat(plan.extra_shifts), amount_type, closing, products[0].time)
+        quotients = [self._shift(pipe, *own) for own in each("lane", zip(products, amounts, strict=True))]
+        if any(plan.rule.offset):
+            rows = plan.by_beat(plan.scaling.offsets)
+            offsets = table("offsets", rows, plan.offset_type, closing, quotients[0].value.time)
+            quotients = [self._add_offset(pipe, *own) for own in each("lane", zip(quotients, offsets, strict=True))]
         limits = plan.reach, plan.rule.low, plan.rule.high, plan.output_type.shape
-        results = [
-            clamp(pipe, self._round(pipe, *own), *limits) for own in each("lane", zip(products, amounts, strict=True))
-        ]
+        results = [clamp(pipe, self._round(pipe, quotient), *limits) for quotient in each("lane", quotients)]
 
         time = plan.latency - plan.steps
         queue = ResultQueue(self.o.signature, latency=plan.latency, interval=plan.steps, family=plan.family)
@@ -132,20 +143,29 @@ class Requantizer(wiring.Component):
         ]
         return Timed(Cat(low, high).as_signed(), partial.time + 1)
 
-    def _round(self, pipe: Pipeline, product: Timed, amount: Timed) -> Timed:
-        """product / 2**(the least shift + amount), rounded, plus the zero point.
-
-        `value` keeps one bit below the point, and `sticky` whether any bit below that was set.
-        """
-        rule, time, least = self.plan.rule, product.time, min(self.plan.scaling.shifts)
-        doubled = product.value.shift_left(1)
-        value = doubled.shift_right(least)
-        sticky = Timed(doubled[:least].any(), time)
+    def _shift(self, pipe: Pipeline, product: Timed, amount: Timed) -> _Quotient:
+        """product / 2**(the least shift + amount), from a barrel shifter with a register behind each stage."""
+        time, least = product.time, min(self.plan.scaling.shifts)
+        widened = product.value.shift_left(self.plan.scaling.fraction_bits)
+        value = widened.shift_right(least)
+        sticky = Timed(widened[:least].any(), time)
         for bit in reversed(range(self.plan.barrel_stages)):
             chosen = pipe.at(amount, time)[bit]
             sticky = pipe.register(sticky.value | chosen & value[: 1 << bit].any(), time, "sticky")
             value = pipe.register(Mux(chosen, value.shift_right(1 << bit), value), time, "shifted").value
             time += 1
+        return _Quotient(Timed(value, time), sticky)
+
+    def _add_offset(self, pipe: Pipeline, quotient: _Quotient, offset: Timed) -> _Quotient:
+        """The sum, with only one bit left below the point."""
+        dropped = self.plan.scaling.fraction_bits - 1
+        total = pipe.register(quotient.value.value + offset.value, offset.time, "offset")
+        sticky = pipe.at(quotient.sticky, total.time) | total.value[:dropped].any()
+        return _Quotient(Timed(total.value.shift_right(dropped), total.time), Timed(sticky, total.time))
+
+    def _round(self, pipe: Pipeline, quotient: _Quotient) -> Timed:
+        """A quotient that has one bit below the point, rounded, plus the zero point."""
+        rule, value, sticky, time = self.plan.rule, quotient.value.value, quotient.sticky, quotient.value.time
         whole = value.shift_right(1)
         away = sticky.value | ~value[-1]
         # With the bit below the point set, the fraction is a half or more. Each rule says when that rounds up.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import frexp, isfinite
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,9 @@ SLOPE_BITS = 16
 MULTIPLIER_TYPE = IntType(31, False)
 """As wide as TensorFlow Lite's fixed-point multipliers."""
 SHIFT_TYPE = IntType(6, False)
+OFFSET_BITS = 16
+"""An offset is held in units of 2**-OFFSET_BITS of an output step."""
+OFFSET_TYPE = IntType(40, True)
 
 
 def per_filter(name: str, values: ArrayLike, element: IntType, filters: int) -> tuple[int, ...]:
@@ -40,18 +44,22 @@ def fixed_point(scale: float) -> tuple[int, int]:
 
 @dataclass(frozen=True, init=False)
 class Requantization:
-    """y = clamp(round((x + bias) * multiplier * slope / 2**shift) + zero_point), for each filter.
+    """y = clamp(round((x + bias) * multiplier * slope / 2**shift + offset / 2**16) + zero_point), for each filter.
 
     `bias`, `multiplier` and `shift` take one value or one for each filter. `slope` is 1, or for a negative
     x + bias it is `leaky`, to the nearest 2**-16. `rounding` is one of ROUNDINGS; `double` is TensorFlow
     Lite's for convolutions: half up after the first 31 bits of the shift, then half away from zero.
     The clamp is the range of `output_type`, narrowed by `clamp` (low, high), and by `relu` to `zero_point`
     and above. With no `output_type`, the output is as wide as it needs to be.
+
+    `offset`, one or one for each filter, carries a part of a bias that is finer than a unit of x. It excludes
+    `leaky` and `double`, which act on the product alone.
     """
 
     multiplier: tuple[int, ...]
     shift: tuple[int, ...]
     bias: tuple[int, ...]
+    offset: tuple[int, ...]
     rounding: str
     zero_point: int
     slope: int | None
@@ -66,6 +74,7 @@ class Requantization:
         multiplier: ArrayLike = 1,
         shift: ArrayLike = 0,
         bias: ArrayLike = 0,
+        offset: ArrayLike = 0,
         rounding: str = "half-up",
         zero_point: int = 0,
         relu: bool = False,
@@ -89,6 +98,7 @@ class Requantization:
             "multiplier": per_filter("multiplier", multiplier, multiplier_type, filters),
             "shift": per_filter("shift", shift, SHIFT_TYPE, filters),
             "bias": per_filter("bias", bias, IntType(48, True), filters),
+            "offset": per_filter("offset", offset, OFFSET_TYPE, filters),
             "rounding": check_choice("rounding", rounding, ROUNDINGS),
             "zero_point": zero_point,
             "slope": None if leaky is None else round(leaky * 2**SLOPE_BITS),
@@ -98,7 +108,24 @@ class Requantization:
         }
         for name, value in fields.items():
             object.__setattr__(self, name, value)
+        if any(self.offset) and (leaky is not None or self.rounding == "double"):
+            raise ConvstreamError("an offset excludes leaky and the rounding double")
 
     @property
     def filters(self) -> int:
         return len(self.multiplier)
+
+    def options(self) -> dict[str, Any]:
+        """The keywords that build this rule again."""
+        same = ("filters", "multiplier", "shift", "bias", "offset", "rounding", "zero_point", "output_type")
+        return {name: getattr(self, name) for name in same} | {
+            "leaky": None if self.slope is None else self.slope / 2**SLOPE_BITS,
+            # Only `relu` gives a low end with no high one.
+            "relu": self.low is not None and self.high is None,
+            "clamp": None if self.high is None else (self.low, self.high),
+            "multiplier_type": IntType(max(MULTIPLIER_TYPE.bits, max(self.multiplier).bit_length()), False),
+        }
+
+    def replace(self, **changes: Any) -> "Requantization":
+        """This rule with some keywords changed. It keeps its clamp unless `clamp` is among them."""
+        return Requantization(**self.options() | changes)

@@ -1,10 +1,11 @@
 """A requantization's multipliers and shifts, in the form that the hardware runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from operator import or_
 
-from .rule import SLOPE_BITS, Requantization
+from .rule import OFFSET_BITS, SLOPE_BITS, Requantization
 
 DOUBLE_ROUNDING_BITS = 31
 """TensorFlow Lite's `double` rule first rounds the product of two 32-bit numbers to its upper half."""
@@ -20,6 +21,10 @@ class Scaling:
     """A first shift that rounds half up, which only the `double` rule has."""
     shifts: tuple[int, ...]
     """Each filter's last shift, which rounds as the rule says."""
+    offsets: tuple[int, ...]
+    """What is added to each filter's shifted product before it is rounded."""
+    fraction_bits: int
+    """The bits below the point in `offsets`, and so in the shifted product. Rounding needs at least one."""
 
     @cached_property
     def bits(self) -> int:
@@ -42,10 +47,18 @@ def scaling_of(rule: Requantization) -> Scaling:
     # A filter that always gives zero may have any shift; and zeros at the end of every factor cancel.
     live = [s for m, s in zip(factors[0], shifts, strict=True) if m] or [0]
     shifts = [s if m else min(live) for m, s in zip(factors[0], shifts, strict=True)]
-    every = reduce(or_, (m for row in factors for m in row)) or 1
-    zeros = min((every & -every).bit_length() - 1, early or min(shifts))
+    zeros = _common_zeros([m for row in factors for m in row] if any(factors[0]) else [1], early or min(shifts))
     if early:
         early -= zeros
     else:
         shifts = [s - zeros for s in shifts]
-    return Scaling(tuple(tuple(m >> zeros for m in row) for row in factors), early, tuple(shifts))
+    spare = _common_zeros(rule.offset, OFFSET_BITS - 1)
+    offsets = tuple(offset >> spare for offset in rule.offset)
+    narrowed = tuple(tuple(m >> zeros for m in row) for row in factors)
+    return Scaling(narrowed, early, tuple(shifts), offsets, OFFSET_BITS - spare)
+
+
+def _common_zeros(numbers: Iterable[int], most: int) -> int:
+    """The zero bits that all of `numbers` end in, up to `most`."""
+    every = reduce(or_, numbers, 1 << most)
+    return (every & -every).bit_length() - 1
