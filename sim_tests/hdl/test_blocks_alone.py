@@ -1,5 +1,8 @@
 """The components inside a user's own Amaranth design."""
 
+from fractions import Fraction
+from math import floor
+
 import numpy as np
 import pytest
 from amaranth import Module
@@ -111,3 +114,26 @@ def test_a_repacker_runs_at_its_busier_side(record, in_lanes, lanes):
     beats, cycles = stream(block, block.i, block.o, filled.reshape(-1, in_lanes), 5 * plan.out_beats)
     assert [list(beat) for beat in beats] == np.pad(x, [(0, 0), (0, -record % lanes)]).reshape(-1, lanes).tolist()
     assert cycles[-1] - cycles[-1 - plan.out_beats] == max(-(-record // in_lanes), -(-record // lanes))
+
+
+@pytest.mark.parametrize("rounding", ["half-up", "half-even", "half-away", "floor"])
+@pytest.mark.parametrize("offset", [[26214, -(2**20) - 1, 2**15], [2**15, -(2**15), 3 * 2**15], 2**16])
+def test_an_offset_joins_the_exact_product_before_rounding(rounding, offset):
+    factors, shifts = [12345, 1, 0], [18, 1, 40]
+    rule = Requantization(filters=3, multiplier=factors, shift=shifts, offset=offset, rounding=rounding)
+    assert rule.replace(rounding="floor").replace(rounding=rounding) == rule
+    x = np.random.default_rng(2).integers(-500, 500, (8, 3))
+    block = Requantizer(RequantPlan(rule=rule, input_type="s10", lanes=3))
+    rounded = {
+        "half-up": lambda y: floor(y + Fraction(1, 2)),
+        "half-even": round,
+        "half-away": lambda y: floor(abs(y) + Fraction(1, 2)) * (1 if y > 0 else -1),
+        "floor": floor,
+    }[rounding]
+    filters = list(zip(factors, shifts, rule.offset, strict=True))
+    expected = [
+        [rounded(Fraction(v * m, 2**s) + Fraction(o, 2**16)) for v, (m, s, o) in zip(row, filters, strict=True)]
+        for row in x.tolist()
+    ]
+    assert [list(beat) for beat in stream(block, block.i, block.o, x, 8)[0]] == expected
+    assert reference.requantize(x, rule).tolist() == expected

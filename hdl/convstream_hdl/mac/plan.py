@@ -217,6 +217,8 @@ class MacPlan(Plan):
 
     @cached_property
     def result_type(self) -> IntType:
+        if self.weights and not self.modulo:
+            return self.sum_type(self.weights.values)
         return self.modulo or widest_sums(self.input_type, self.weight_type, self.length)
 
     @property

@@ -112,7 +112,7 @@ class RequantPlan(Plan):
             product = self.family.multiply_latency(self.biased_type.bits, self.digit_bits + 1)
         else:
             product = 1 + ceil_log2(self.digit_bits)
-        # The bias, the choice of a leaky factor, joining the digits, the early shift and the offset take a cycle each.
+        # The bias, choosing a leaky factor, joining digits, the early shift and the offset take a cycle each.
         rule = self.rule
         options = any(rule.bias), rule.slope is not None, self.steps > 1, self.scaling.early_shift > 0, any(rule.offset)
         return self.steps + Ram.LATENCY + product + sum(options) + self.barrel_stages + ROUND_AND_CLAMP_CYCLES
@@ -138,7 +138,7 @@ class RequantPlan(Plan):
         yield QueuePlan(lanes * output_bits, self.latency, self.steps)
 
     def _table_parts(self) -> Parts:
-        """The ROMs of biases, offsets, shifts and digits, with their counters. A table that never varies is constants."""
+        """The ROMs of biases, offsets, shifts and digits, and their counters. A table that never varies is none."""
         factors = self.scaling.factors
         for varies, bits, rows in (
             (len(set(self.rule.bias)) > 1, self.biased_type.bits, self.beats),
