@@ -16,11 +16,12 @@ ROOT = Path(__file__).parents[1]
 PACKAGES = ("hdl", "boards", "gen")
 WINDOW, CONV, MAC = (f"hdl/test_properties.py -k {kind}" for kind in ("window", "conv", "mac"))
 CORNERS, TUSER = "hdl/test_corners.py", "hdl/test_tuser.py"
+DRAIN, BORDERS = "hdl/test_draining.py", "hdl/test_borders.py"
 
 # What goes wrong: the file under hdl/convstream_hdl, the right text, the wrong text, and the tests to run.
 FAULTS = {
     "read address off by one": ("window/ring.py", "r_addr.eq(tap.address)", "r_addr.eq(tap.address + 1)", WINDOW),
-    "next frame starts a word late": ("window/address.py", "lead - travelled", "lead - travelled + 1", WINDOW),
+    "next frame starts a word late": ("window/address.py", "walk.lead * moved -", "walk.lead * moved + 1 -", WINDOW),
     "padding ignored on columns": ("window/address.py", "~inside.all()", "~inside[:1].all()", WINDOW),
     "ring pads with zero": ("window/ring.py", "Mux(outside[-1], pad,", "Mux(outside[-1], 0,", WINDOW),
     "ring ignores a stall": ("window/ring.py", "flowing.eq(ready)", "flowing.eq(1)", WINDOW),
@@ -34,9 +35,20 @@ FAULTS = {
     ),
     "wrong bank of three": ("window/ring.py", "- half) % 3", "- half) % 4", "hdl/test_properties.py -k banks"),
     "sliding takes input in a stall": ("window/sliding.py", "eq(flowing & in_image)", "eq(in_image)", WINDOW),
-    "sliding shifts in a gap": ("window/sliding.py", "shift.eq(flowing & stepped)", "shift.eq(flowing)", WINDOW),
-    "last rows never leave": ("window/sliding.py", "eq(moves | between_frames)", "eq(moves)", WINDOW),
-    "stride phase survives a row": ("window/sliding.py", "loops.wraps(name) | (phase", "(phase", CORNERS),
+    "sliding shifts in a gap": ("window/line_buffer.py", "moves = cursor.take", "moves = cursor.take | 1", WINDOW),
+    "last rows wait for the next frame": ("window/cursor.py", "(self.take | may_drain)", "self.take", WINDOW),
+    "a paused source stops the drain": ("window/sliding.py", "between_frames | paused[-1]", "between_frames", DRAIN),
+    "cursor runs on ahead of the input": ("window/cursor.py", "self.take & ~ahead", "self.take", DRAIN),
+    "late input spoils the drain": (
+        "window/line_buffer.py",
+        "take & cursor.input_reached(written_lines)",
+        "take",
+        DRAIN,
+    ),
+    "drain spoils the next row": ("window/line_buffer.py", "holds_old << 1", "holds_old", DRAIN),
+    "stride phase survives a row": ("window/cursor.py", "~begun | final | (phase", "~begun | (phase", CORNERS),
+    "reflect doubles the edge": ("params/axis.py", '"reflect": 0', '"reflect": 1', BORDERS),
+    "ring forgets a mirrored word": ("window/ring_plan.py", "furthest + self.walk.behind_corner", "furthest", BORDERS),
     "line buffer reads as it writes": ("streams/delay.py", "w_addr.eq(behind)", "w_addr.eq(ram.r_addr)", CORNERS),
     "repacker leaves fill unmasked": ("streams/repack.py", "loops.last, tail, payload", "0, tail, payload", WINDOW),
     "repacker loads as it shifts": ("streams/repack.py", "self.i.ready.eq(~begun)", "self.i.ready.eq(1)", WINDOW),

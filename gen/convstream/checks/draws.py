@@ -10,7 +10,7 @@ import numpy as np
 
 from convstream_boards.families import FAMILIES
 from convstream_hdl import ConvstreamError, Geometry, IntType
-from convstream_hdl.params import divisors
+from convstream_hdl.params import PAD_MODES, divisors
 from convstream_hdl.requant import ROUNDINGS
 
 from ..designs import KINDS, Design
@@ -65,6 +65,19 @@ def requantizing(random: Random, filters: int, sum_bits: int) -> Options:
         "output_type": random.choice([str(output), str(output), None]),
         "output_zero_point": random.choice([0, random.randint(output.min, output.max)]),
     }
+
+
+def _mirrored_at_times(draw_options: Callable[[Random], Options]) -> Callable[[Random], Options]:
+    """The same draw, of which two in five get a pad mode other than `constant`."""
+
+    def mirrored(random: Random) -> Options:
+        options = draw_options(random)
+        if random.random() < 0.6:
+            return options
+        options.pop("pad_value", None)
+        return options | {"pad_mode": random.choice(PAD_MODES[1:])}
+
+    return mirrored
 
 
 def _address(random: Random) -> Options:
@@ -157,16 +170,16 @@ def _ported(random: Random, *, tiled: bool) -> Options:
 
 
 DRAWS: dict[str, Callable[[Random], Options]] = {
-    "address": _address,
+    "address": _mirrored_at_times(_address),
     "backward": _backward,
     "col2im": _col2im,
-    "conv": _conv,
-    "conv/loaded": partial(_ported, tiled=False),
-    "conv/tiled": partial(_ported, tiled=True),
-    "conv/winograd": partial(_conv, winograd=True),
+    "conv": _mirrored_at_times(_conv),
+    "conv/loaded": _mirrored_at_times(partial(_ported, tiled=False)),
+    "conv/tiled": _mirrored_at_times(partial(_ported, tiled=True)),
+    "conv/winograd": _mirrored_at_times(partial(_conv, winograd=True)),
     "mac": _mac,
     "network": graphs.network,
-    "window": _window,
+    "window": _mirrored_at_times(_window),
 }
 
 

@@ -30,6 +30,7 @@ from .options import (
     Simd,
     StreamOptions,
     WeightOptions,
+    pad_value_for,
 )
 from .requantizing import RequantizingOptions, requantization
 from .weights import Integers, LayerSource, check_shape, hardest_patches, layer_facts, load_weights
@@ -92,7 +93,7 @@ class ConvDesign(Design):
             groups=source.groups,
             input_type=input_type,
             weight_type=source.weight_type,
-            pad_value=zero if options.pad_value is None else options.pad_value,
+            pad_value=pad_value_for(source.geometry, options.pad_value, zero),
             windows=options.windows or 1,
             in_lanes=options.in_lanes,
             algorithm=options.algorithm,

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 from convstream_boards import Board
 from convstream_boards.families import FAMILIES
+from convstream_hdl import ConvstreamError, Geometry
+from convstream_hdl.params import PAD_MODES
 from convstream_hdl.params.geometry import Sizes
 
 from ..files import ArraySource, PathLike
@@ -62,6 +64,14 @@ class GeometryOptions:
     pad: Annotated[
         Sizes | None, Help("Padding: all round, rows and columns, or each side.", "P|PH,PW|T,L,B,R", "0", integers)
     ] = None
+    pad_mode: Annotated[str | None, Help(f"As in numpy.pad: {', '.join(PAD_MODES)}.", default="constant")] = None
+
+
+def pad_value_for(geometry: Geometry, given: int | None, default: int = 0) -> int:
+    """Return what constant padding reads as, and refuse a value that another pad mode would ignore."""
+    if geometry.pad_mode != "constant" and given not in (None, default):
+        raise ConvstreamError(f"pad_mode {geometry.pad_mode} copies the image's pixels, so it takes no pad_value")
+    return default if given is None else given
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from convstream_hdl.errors import check_choice
 from ..darknet import geometry_of
 from ..reference import patches
 from .base import Design, Frames
-from .options import InLanes, InputType, Name, Order, PadValue, ShapeOptions, StreamOptions
+from .options import InLanes, InputType, Name, Order, PadValue, ShapeOptions, StreamOptions, pad_value_for
 
 BLOCKS = {"hwc": None, "chw": 1}
 """For each patch order, the `block` of a WindowPlan or a Walk: the channels that are read together at each tap."""
@@ -37,12 +37,13 @@ class WindowDesign(Design):
 
     def __init__(self, options: WindowOptions) -> None:
         order = check_choice("order", options.order, BLOCKS)
+        geometry = geometry_of(options.given(ShapeOptions))
         self.plan = plan = WindowPlan(
-            geometry=geometry_of(options.given(ShapeOptions)),
+            geometry=geometry,
             element=IntType.parse(options.input_type, "input_type"),
             lanes=options.lanes,
             in_lanes=options.in_lanes,
-            pad_value=0 if options.pad_value is None else options.pad_value,
+            pad_value=pad_value_for(geometry, options.pad_value),
             block=BLOCKS[order],
         )
         self.input, self.output, self.cycles_per_frame = plan.input, plan.output, plan.cycles_per_frame

@@ -15,7 +15,10 @@ from .convolution import Placement, magnitude, patches
 def _geometry(shape: Sequence[int], ksize: Sizes, placement: Placement) -> Geometry:
     if np.shape(shape) != (3,):
         raise ConvstreamError(f"shape must be the image's (height, width, channels), not {shape!r}")
-    return Geometry(height=shape[0], width=shape[1], channels=shape[2], ksize=ksize, **placement)
+    geometry = Geometry(height=shape[0], width=shape[1], channels=shape[2], ksize=ksize, **placement)
+    if geometry.pad_mode != "constant":
+        raise ConvstreamError(f"col2im and gradients take only pad_mode constant, not {geometry.pad_mode}")
+    return geometry
 
 
 def _sum_type(terms: int, *factors: NDArray[Any]) -> type:

@@ -19,6 +19,7 @@ class Placement(TypedDict, total=False):
     stride: Sizes
     dilation: Sizes
     pad: Sizes
+    pad_mode: str
 
 
 def _padded(x: ArrayLike, ksize: Sizes, pad_value: float, placement: Placement) -> tuple[NDArray[Any], Geometry]:
@@ -29,7 +30,8 @@ def _padded(x: ArrayLike, ksize: Sizes, pad_value: float, placement: Placement) 
     geometry = Geometry(channels=channels, height=height, width=width, ksize=ksize, **placement)
     pads = [(axis.before, axis.after) for axis in (geometry.rows, geometry.columns)]
     image = image.astype(np.result_type(image, np.min_scalar_type(pad_value)), copy=False)
-    return np.pad(image, [(0, 0)] * (image.ndim - 3) + [*pads, (0, 0)], constant_values=pad_value), geometry
+    fill: dict[str, Any] = {"mode": geometry.pad_mode} if geometry.rows.mirrored else {"constant_values": pad_value}
+    return np.pad(image, [(0, 0)] * (image.ndim - 3) + [*pads, (0, 0)], **fill), geometry
 
 
 def _windows(x: ArrayLike, ksize: Sizes, pad_value: float, placement: Placement) -> NDArray[Any]:

@@ -57,6 +57,8 @@ class Col2imPlan:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "element", IntType.parse(self.element, "element"))
+        if self.geometry.pad_mode != "constant":
+            raise ConvstreamError(f"col2im drops the padding, so it takes no pad_mode {self.geometry.pad_mode}")
         if self.out_lanes is not None:
             check_int("out_lanes", self.out_lanes, 1, MAX_LANES)
         _ = self.input, self.output

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..params import Axis, Geometry
 from ..window import WindowPlan
-from ..window.sliding import SlidingPlan
+from ..window.sliding_plan import SlidingPlan
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def data_lag(geometry: Geometry) -> float:
 def window_lag(plan: WindowPlan) -> float:
     """A lag at which every window is whole before it is due.
 
-    The sliding engine counts taps in the padding too, since it waits for the next frame's first rows in their place.
+    The sliding engine counts taps in the padding too, since at an even pace the next rows take their place.
     """
     engine = plan.route.engine
     if isinstance(engine, SlidingPlan):
@@ -54,6 +54,8 @@ def window_lag(plan: WindowPlan) -> float:
     leads = [
         max(_lead(axis, taken, given, axis.ksize - 1, out) for out in (0, axis.out - 1)) for axis, taken, given in axes
     ]
+    # Mirrored padding may copy a pixel from beyond the window's last tap.
+    leads += [(axis.reach[-1] - axis.offset(axis.ksize - 1)) / taken for axis, taken, _ in axes]
     return max(0, sum(leads)) + 2 / axes[1][1]
 
 

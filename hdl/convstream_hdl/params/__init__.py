@@ -1,7 +1,8 @@
 """Frozen parameter classes shared by every block."""
 
+from .axis import PAD_MODES, Axis
 from .framing import Framing, ceil_div, divisors
-from .geometry import Axis, Geometry
+from .geometry import Geometry
 from .integers import IntType
 
-__all__ = ["Axis", "Framing", "Geometry", "IntType", "ceil_div", "divisors"]
+__all__ = ["PAD_MODES", "Axis", "Framing", "Geometry", "IntType", "ceil_div", "divisors"]

@@ -10,6 +10,8 @@ from ..errors import ConvstreamError, check_int
 from .integers import IntType
 
 MAX_LANES = 8192
+MAX_SIGNAL_BITS = 65_000
+"""Amaranth allows 65,536 bits in a signal, and in all of a design's inputs together. This leaves room for flags."""
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -37,6 +39,10 @@ class Framing:
 
     def __post_init__(self) -> None:
         check_int("lanes", self.lanes, 1, MAX_LANES)
+        if (bits := self.lanes * self.type.bits) > MAX_SIGNAL_BITS:
+            raise ConvstreamError(
+                f"{self.lanes:,} lanes of {self.type} make a beat of {bits:,} bits, the limit is {MAX_SIGNAL_BITS:,}"
+            )
         row = self.shape[-2] if len(self.shape) > 1 else 1
         if row % self.pixels_per_beat:
             raise ConvstreamError(

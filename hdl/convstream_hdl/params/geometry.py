@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConvstreamError, check_int
+from ..errors import ConvstreamError, check_choice, check_int
+from .axis import MAX_MIRRORED_PAD, PAD_MODES, Axis
 
+# These limits lie far above any layer in use, and keep a mistyped size from taking hours or all memory.
 MAX_SIDE = 65_536
 MAX_CHANNELS = 1 << 20
 MAX_KERNEL = 256
@@ -18,39 +20,12 @@ MAX_BUFFER = 1 << 26
 Sizes = int | Sequence[int]
 
 
-@dataclass(frozen=True)
-class Axis:
-    """The rows or the columns of a convolution."""
-
-    size: int
-    ksize: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-
-    @property
-    def span(self) -> int:
-        """Input positions from a window's first tap to its last."""
-        return self.dilation * (self.ksize - 1) + 1
-
-    @property
-    def out(self) -> int:
-        return (self.size + self.before + self.after - self.span) // self.stride + 1
-
-    def inside(self, tap: int) -> range:
-        """The output positions at which `tap` reads the image and not its padding."""
-        offset = tap * self.dilation - self.before
-        first, stop = -(offset // self.stride), -((offset - self.size) // self.stride)
-        return range(min(max(first, 0), self.out), min(max(stop, 0), self.out))
-
-
 @dataclass(frozen=True, init=False)
 class Geometry:
     """An image and the windows taken from it.
 
     `ksize`, `stride` and `dilation` take one number or (rows, columns). `pad` takes one number,
-    (rows, columns) or (top, left, bottom, right).
+    (rows, columns) or (top, left, bottom, right). `pad_mode` is one of PAD_MODES, with NumPy's meanings.
     """
 
     channels: int
@@ -67,9 +42,13 @@ class Geometry:
         stride: Sizes = 1,
         dilation: Sizes = 1,
         pad: Sizes = 0,
+        pad_mode: str = "constant",
     ) -> None:
         sizes = check_int("height", height, 1, MAX_SIDE), check_int("width", width, 1, MAX_SIDE)
+        mode = check_choice("pad_mode", pad_mode, PAD_MODES)
         pads = _spread("pad", pad, 4, 0, MAX_SIDE)
+        if mode != "constant" and max(pads) > MAX_MIRRORED_PAD:
+            raise ConvstreamError(f"pad can be at most {MAX_MIRRORED_PAD} with pad_mode {mode}, not {max(pads)}")
         rows, columns = map(
             Axis,
             sizes,
@@ -78,6 +57,7 @@ class Geometry:
             _spread("dilation", dilation, 2, 1, MAX_SIDE),
             pads[:2],
             pads[2:],
+            (mode, mode),
         )
         object.__setattr__(self, "channels", check_int("channels", channels, 1, MAX_CHANNELS))
         object.__setattr__(self, "rows", rows)
@@ -109,12 +89,12 @@ class Geometry:
 
     @property
     def in_shape(self) -> tuple[int, int, int]:
-        """(H, W, C)."""
+        """The image's height, width and channels: (H, W, C)."""
         return self.rows.size, self.columns.size, self.channels
 
     @property
     def out_size(self) -> tuple[int, int]:
-        """(Ho, Wo)."""
+        """The rows and the columns of windows: (Ho, Wo)."""
         return self.rows.out, self.columns.out
 
     @property
@@ -122,7 +102,12 @@ class Geometry:
         return self.rows.ksize, self.columns.ksize
 
     @property
+    def pad_mode(self) -> str:
+        return self.rows.mode
+
+    @property
     def taps(self) -> int:
+        """The pixels in one window."""
         return self.rows.ksize * self.columns.ksize
 
     @property
@@ -136,12 +121,13 @@ class Geometry:
         return self.rows.out * self.columns.out
 
     def placement(self) -> dict[str, Any]:
-        """The keywords that say where windows lie: stride, dilation and pad."""
+        """The keywords that say where windows lie: stride, dilation, pad and any pad_mode but constant."""
         rows, columns = self.rows, self.columns
         return {
             "stride": [rows.stride, columns.stride],
             "dilation": [rows.dilation, columns.dilation],
             "pad": [rows.before, columns.before, rows.after, columns.after],
+            **({} if self.pad_mode == "constant" else {"pad_mode": self.pad_mode}),
         }
 
     def options(self) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 from .align import FrameAligner
 from .chain import Skid, Stage, chain, skid_parts
 from .fifo import Fifo, FifoPlan, QueuePlan, ResultQueue
-from .loops import Loops, frame_end
+from .loops import Count, Loops, frame_end
 from .repack import Repacker, RepackPlan
 
 __all__ = [
+    "Count",
     "Fifo",
     "FifoPlan",
     "FrameAligner",

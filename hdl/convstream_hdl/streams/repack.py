@@ -69,6 +69,13 @@ class RepackPlan(Plan):
         positions = self.in_lanes // gcd(self.in_lanes, self.lanes)
         return (2 * self.in_lanes + self.lanes * positions.bit_length()) * self.element.bits
 
+    @property
+    def widest(self) -> int:
+        """The bits of the widest signal."""
+        if self.splits or self.in_lanes == self.lanes:
+            return self.in_lanes * self.element.bits
+        return (self.in_lanes + self.lanes - gcd(self.in_lanes, self.lanes)) * self.element.bits
+
     def parts(self) -> Parts:
         if self.in_lanes == self.lanes:
             return

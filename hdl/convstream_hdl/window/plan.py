@@ -5,90 +5,64 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from math import gcd, lcm
+from typing import Any
+
+from amaranth.lib import data
 
 from ..cost import Parts, Plan
 from ..errors import ConvstreamError, check_int
-from ..params import Axis, Framing, Geometry, IntType, ceil_div, divisors
-from ..params.framing import MAX_LANES
-from ..streams import Fifo, FifoPlan, RepackPlan, skid_parts
+from ..params import Framing, Geometry, IntType, ceil_div, divisors
+from ..params.framing import MAX_LANES, MAX_SIGNAL_BITS
+from ..streams import Count, Fifo, RepackPlan, skid_parts
 from .ring_plan import RingPlan
-from .sliding import SlidingPlan
+from .route import Route
+from .scan import Scan
+from .size import RuntimeSize, count, size_layout
+from .sliding_plan import SlidingPlan
 from .walk import Walk
 
 MAX_TILE = 1 << 15
 """The most elements that the sliding engine gives at once."""
+MAX_MIRROR_BITS = 1 << 18
+"""The most bits of multiplexers that the sliding engine spends on mirrored borders: more than any FPGA has room for."""
 _EARLY_WINDOWS = 4
-"""More than the registers from the sliding engine's input to its consumer."""
+"""More than the windows that can wait between the sliding engine and its consumer."""
+_FIFO_SLACK = Fifo.LATENCY + 4
+"""The beats that are on their way through a FIFO and its counters, beyond those that it must store."""
+
+_scan = lru_cache(maxsize=1024)(Scan)
 
 
-@dataclass(frozen=True)
-class Route(Plan):
-    """One way from input to output: repack -> FIFO -> engine -> wiring -> FIFO -> repack."""
-
-    before: RepackPlan
-    engine: RingPlan | SlidingPlan
-    after: tuple[RepackPlan, ...]
-    cycles: int
-    pixels: int = 1
-    """In each of the engine's cells."""
-    windows: int = 1
-    """In each of its beats."""
-    in_fifo: int = 0
-    out_fifo: int = 0
-
-    def parts(self) -> Parts:
-        yield from (self.before, self.engine, *self.after)
-        for lanes, depth in (self.before.lanes, self.in_fifo), (self.after[0].in_lanes, self.out_fifo):
-            if depth:
-                yield FifoPlan(lanes * self.engine.element.bits, depth)
-
-    @property
-    def area(self) -> int:
-        """A rough size in bits of logic, to choose among routes that are fast enough.
-
-        Each bit that leaves the engine has about two registers, as has each bit of a RAM's ports. A stored bit
-        counts as 1 / 128 of one.
-        """
-        registers = self.after[0].in_lanes * self.engine.element.bits
-        memory = sum(width * (2 + depth // 128) for width, depth in self.memories)
-        return 2 * registers + memory + sum(plan.area for plan in (self.before, *self.after))
-
-
-@lru_cache(maxsize=1024)
-def _rings(
-    geometry: Geometry, words: tuple[int, ...], block: int | None, repeats: int, element: IntType, pad_value: int
-) -> tuple[RingPlan, ...]:
+@lru_cache(maxsize=4096)
+def _ring(walk: Walk, element: IntType, pad_value: int, runtime_size: bool) -> RingPlan:
     """Many foldings of a layer try the same rings, and sizing them is most of what a plan costs."""
-    return tuple(RingPlan(Walk(geometry, word, block, repeats), element, pad_value) for word in words)
-
-
-def _with_fast_source(ring: RingPlan, in_beats: int, bound: int) -> RingPlan:
-    """Used alone, the generator assumes that its source can send a beat every cycle, so its ring can be smaller."""
-    return replace(ring, source_speedup=Fraction(max(bound, ring.cycles), max(in_beats, ring.walk.frame_words)))
+    return RingPlan(walk, element, pad_value, narrowest=walk.narrowest() if runtime_size else None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WindowPlan(Plan):
-    """What a WindowGenerator takes and gives, and how fast.
-
-    A patch comes in blocks of `block` channels, each in (r, s, c) order: all channels (the default) for
-    `hwc`, one for Darknet's `chw`. The other options serve a MAC array:
-
-    - `split`: each block starts a new beat, and comes `repeats` times.
-    - `interleave`: a block is so many groups of channels, which take turns element by element.
-    - `period`: the consumer takes this many cycles for a frame, so the generator need be no faster.
-    """
+    """What a WindowGenerator takes and gives, and how fast."""
 
     geometry: Geometry
     element: IntType
+    """The type of the image's values. `"u10"` and Amaranth's `unsigned(10)` are taken too."""
     lanes: int = 1
+    """The elements in an output beat."""
     in_lanes: int | None = None
+    """The elements in an input beat. `input` says what the default is."""
     pad_value: int = 0
     block: int | None = None
+    """A patch comes in blocks of so many channels, each in (r, s, c) order: all for `hwc`, one for Darknet's `chw`."""
     split: bool = False
+    """Whether each block starts a new beat, as a MAC array needs."""
     repeats: int = 1
+    """How many times each block of a split patch is given, once for each fold of a MAC array."""
     interleave: int = 1
+    """The groups of channels in a block, which take turns element by element."""
     period: int = 0
+    """The cycles that the consumer takes for a frame, if the generator need be no faster."""
+    runtime_size: bool = False
+    """Whether the generator has a port that sets the image's size. `geometry` is then that of the largest image."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "element", IntType.parse(self.element, "element"))
@@ -96,7 +70,7 @@ class WindowPlan(Plan):
         if self.in_lanes is not None:
             check_int("in_lanes", self.in_lanes, 1, MAX_LANES)
         check_int(f"pad_value for {self.element} input", self.pad_value, self.element.min, self.element.max)
-        _ = self.input, self.output
+        _ = self.output, self.input
 
     @property
     def block_channels(self) -> int:
@@ -129,13 +103,13 @@ class WindowPlan(Plan):
     @cached_property
     def route(self) -> Route:
         """The smallest route that keeps up, or else the fastest."""
-        routes = list(self._sliding_routes())
+        routes = [route for route in self._sliding_routes() if route.widest <= MAX_SIGNAL_BITS]
         if self.geometry.taps == 1 and not self.period:  # alone, a 1 x 1 kernel does without memory if it can
             routes = [route for route in routes if not route.memories] or routes
         if self.geometry.taps > 1 or self.period or not routes:
-            routes += self._ring_routes()
+            routes += (route for route in self._ring_routes() if route.widest <= MAX_SIGNAL_BITS)
         if not routes:
-            raise ConvstreamError(f"{self.lanes} lanes need more than {MAX_TILE} window elements at once")
+            raise ConvstreamError(f"{self.lanes} lanes need more than {MAX_SIGNAL_BITS:,} bits of a window at once")
         pace = max(self.period, min(route.cycles for route in routes))
         return min((route for route in routes if route.cycles <= pace), key=lambda route: route.area)
 
@@ -151,81 +125,119 @@ class WindowPlan(Plan):
         engine = self.route.engine
         return skid_parts(engine.width if isinstance(engine, RingPlan) else self.lanes * self.element.bits)
 
+    @property
+    def size_layout(self) -> data.StructLayout:
+        """The layout of the generator's `size` port."""
+        return size_layout(self.geometry)
+
+    @cached_property
+    def sizes(self) -> tuple[range, range]:
+        """The heights and the widths that the generator can take.
+
+        A smaller image must lose whole strides and whole beats, so that its far edge looks like the largest one's.
+        """
+        engine, rows, columns = self.route.engine, self.geometry.rows, self.geometry.columns
+        windows = engine.columns.windows if isinstance(engine, SlidingPlan) else self._windows_per_beat
+        steps = rows.stride, lcm(self.input.pixels_per_beat, columns.stride * windows)
+        smallest = engine.smallest if self.runtime_size else (rows.size, columns.size)
+        heights, widths = (
+            range(axis.size - max(0, axis.size - max(least, axis.smallest)) // step * step, axis.size + 1, step)
+            for axis, least, step in zip((rows, columns), smallest, steps, strict=True)
+        )
+        # The counters of beats along a row need at least two steps, if they have that many in the largest image.
+        fewest = max(2 * self.input.pixels_per_beat, columns.size - (columns.out - 2 * windows) * columns.stride)
+        return heights, widths[len(range(widths.start, min(fewest, columns.size), widths.step)) :]
+
+    @property
+    def _windows_per_beat(self) -> int:
+        return gcd(self.output.pixels_per_beat, self.geometry.columns.out)
+
+    def runtime(self, size: Any) -> RuntimeSize | None:
+        """The signals `size`, laid out as `size_layout`, in the form that the engines take."""
+        return RuntimeSize(self.geometry, size) if self.runtime_size else None
+
+    def input_counts(self, size: Any = None) -> dict[str, int | Count]:
+        """The counts of Loops that follow the input's beats through a frame of this `size`."""
+        pixels = self.input.pixels_per_beat
+        return self._counts(size, self.input.beats, self.geometry.in_shape[:2], pixels, (1, 1))
+
+    def output_counts(self, size: Any = None, beats: int | None = None) -> dict[str, int | Count]:
+        """The same for the output, or for a later stream that has `beats` beats in the largest frame."""
+        strides = self.geometry.rows.stride, self.geometry.columns.stride
+        return self._counts(size, beats or self.output.beats, self.geometry.out_size, self._windows_per_beat, strides)
+
+    def _counts(
+        self, size: Any, beats: int, shape: tuple[int, int], pixels: int, strides: tuple[int, int]
+    ) -> dict[str, int | Count]:
+        rows, columns = shape[0], shape[1] // pixels
+        return {
+            "row": count(self.runtime(size), "row", rows, strides[0]),
+            "column": count(self.runtime(size), "column", columns, strides[1] * pixels),
+            "beat": beats // (rows * columns),
+        }
+
     def _repack(self, record: int, in_lanes: int, lanes: int) -> RepackPlan:
         return RepackPlan(self.element, record, in_lanes, lanes)
 
-    def _ring_routes(self) -> tuple[Route, ...]:
-        words = divisors(self.block_channels) if self.interleave == 1 else (self.block_channels,)
-        rings = _rings(self.geometry, words, self.block, self.repeats, self.element, self.pad_value)
+    def _ring_routes(self) -> Iterator[Route]:
         bound, source, record = self.bound, self.input, self.output.record
-        return tuple(
-            Route(
-                self._repack(source.record, source.lanes, word),
-                ring if self.period else _with_fast_source(ring, source.beats, bound),
-                (self._repack(record, word, self.lanes),),
-                max(bound, ring.cycles),
-            )
-            for word, ring in zip(words, rings, strict=True)
-        )
+        for word in divisors(self.block_channels) if self.interleave == 1 else (self.block_channels,):
+            walk = Walk(self.geometry, word, self.block, self.repeats)
+            ring = _ring(walk, self.element, self.pad_value, self.runtime_size)
+            cycles = max(bound, ring.cycles)
+            if not self.period:
+                # Used alone, the generator assumes that its source can send a beat every cycle.
+                ring = replace(ring, source_speedup=Fraction(cycles, max(source.beats, walk.frame_words)))
+            gather, scatter = self._repack(source.record, source.lanes, word), self._repack(record, word, self.lanes)
+            yield Route(gather, ring, (scatter,), cycles)
 
     def _sliding_routes(self) -> Iterator[Route]:
         geometry, channels = self.geometry, self.geometry.channels
         if self.repeats > 1:
             return
+        # Each candidate is the channels and the pixels that the engine takes in a step.
         cells = {(word, 1) for word in divisors(channels) if word % self.block_channels == 0}
         if geometry.taps == 1 and self.interleave == 1 and (self.block_channels == channels or not self.split):
             cells |= {(word, 1) for word in (*divisors(channels), min(self.input.lanes, channels))}
         cells.add((channels, self.input.pixels_per_beat))
         for word, pixels in sorted(cells):
             windows = 1
-            if word == channels:
-                wanted = self.output.pixels_per_beat
-                windows = lcm(wanted, pixels // gcd(pixels, geometry.columns.stride))
+            if word == channels:  # from one beat to the next, the windows must move by whole cells
+                windows = lcm(self.output.pixels_per_beat, pixels // gcd(pixels, geometry.columns.stride))
             elif self.output.pixels_per_beat > 1 and channels % word:
                 continue
-            columns = self._cell_columns(pixels, windows)
-            engine = SlidingPlan(
-                geometry.rows, columns, ceil_div(channels, word), word * pixels, self.element, self.pad_value
-            )
-            if engine.lanes <= MAX_TILE:
-                yield self._sliding_route(engine, word, pixels, windows)
+            if windows * geometry.taps * word > MAX_TILE or (self.runtime_size and geometry.columns.out % windows):
+                continue
+            scans = _scan(geometry.rows), _scan(geometry.columns, pixels, windows)
+            engine = SlidingPlan(*scans, ceil_div(channels, word), word * pixels, self.element, self.pad_value)
+            if engine.mirror_bits <= MAX_MIRROR_BITS:
+                yield self._sliding_route(engine)
 
-    def _cell_columns(self, pixels: int, windows: int) -> Axis:
-        """The columns as an engine sees them that takes `pixels` and gives `windows` a beat."""
-        axis = self.geometry.columns
-        if pixels == windows == 1:
-            return axis
-        size, stride, before = (
-            axis.size // pixels,
-            windows * axis.stride // pixels,
-            ceil_div(axis.before, pixels),
-        )
-        ksize = before + ((windows - 1) * axis.stride + axis.span - 1 - axis.before) // pixels + 1
-        after = (ceil_div(axis.out, windows) - 1) * stride + ksize - before - size
-        return Axis(size, ksize, stride, 1, before, after)
-
-    def _sliding_route(self, engine: SlidingPlan, word: int, pixels: int, windows: int) -> Route:
-        geometry, record = self.geometry, self.output.record
-        tile = windows * geometry.taps * word
+    def _sliding_route(self, engine: SlidingPlan) -> Route:
+        geometry, record, tile = self.geometry, self.output.record, engine.lanes
         after: tuple[RepackPlan, ...] = (self._repack(record, tile, self.lanes),)
-        if tile > record:
+        if tile > record:  # several patches at once, of which a row's last beat may hold fewer
             row = geometry.columns.out * geometry.patch
             after = self._repack(row, tile, record), self._repack(record, record, self.lanes)
+        source, consumer = self.input.beats, max(self.output.beats, self.period)
 
         def fifo(cycles: int, beats: int, *, of_input: bool) -> int:
             """A side that needs more than a cycle a beat must keep working through the engine's idle steps."""
             idles = engine.cycles > beats or (of_input and self._waits_between_frames(engine))
-            return engine.unevenness(of_input=of_input) + Fifo.LATENCY + 4 if cycles > beats and idles else 0
+            return engine.unevenness(of_input=of_input) + _FIFO_SLACK if cycles > beats and idles else 0
 
+        # Windows that drain early wait for a slow consumer, and meanwhile hold up a slow source, which cannot win
+        # that time back. So the engine first waits for as long as a source at the planned pace needs for the drain.
+        slow_source = self.period or source > engine.taken
+        if engine.drain and slow_source and consumer > engine.given:
+            engine = replace(engine, patience=ceil_div(max(source, consumer) * (engine.drain + 1), engine.taken))
         return Route(
             self._repack(self.input.record, self.input.lanes, engine.word),
             engine,
             after,
             max(self.bound, engine.cycles),
-            pixels,
-            windows,
-            in_fifo=fifo(self.input.beats, engine.taken, of_input=True),
-            out_fifo=fifo(max(self.output.beats, self.period), engine.given, of_input=False),
+            in_fifo=fifo(source, engine.taken, of_input=True),
+            out_fifo=fifo(consumer, engine.given, of_input=False),
         )
 
     def _waits_between_frames(self, engine: SlidingPlan) -> bool:
@@ -236,20 +248,17 @@ class WindowPlan(Plan):
 
     def wiring(self) -> list[int]:
         """For each lane after the engine, the engine's lane that it is."""
-        route, block = self.route, self.block_channels
+        engine, block, taps = self.route.engine, self.block_channels, self.geometry.taps
         members = block // self.interleave
         in_block = [group * members + member for member in range(members) for group in range(self.interleave)]
-        if isinstance(route.engine, RingPlan):
-            return in_block if self.interleave > 1 else list(range(route.engine.walk.word))
-        word, cells, axis = route.engine.word // route.pixels, route.engine.columns, self.geometry.columns
-        if word % block:
-            return list(range(word))
-        start, step = cells.before * route.pixels - axis.before, axis.dilation // cells.dilation
+        if isinstance(engine, RingPlan):
+            return in_block if self.interleave > 1 else list(range(engine.walk.word))
+        if engine.channels % block:
+            return list(range(engine.channels))
         return [
-            (r * cells.ksize * route.pixels + start + window * axis.stride + s * step) * word + first + channel
-            for window in range(route.windows)
-            for first in range(0, word, block)
-            for r in range(self.geometry.rows.ksize)
-            for s in range(axis.ksize)
+            (window * taps + tap) * engine.channels + first + channel
+            for window in range(engine.columns.windows)
+            for first in range(0, engine.channels, block)
+            for tap in range(taps)
             for channel in in_block
         ]

@@ -14,6 +14,7 @@ from ..streams import Loops, Skid
 from ..streams.chain import hold
 from .address import ZeroPadAddressUnit
 from .ring_plan import RingPlan as RingPlan
+from .size import RuntimeSize
 
 
 class RingWindow(wiring.Component):
@@ -33,8 +34,8 @@ class RingWindow(wiring.Component):
     o: stream.Interface
     last: Signal
 
-    def __init__(self, plan: RingPlan, family: Family, *, skid: bool = False) -> None:
-        self.plan, self.family, self.skid = plan, family, skid
+    def __init__(self, plan: RingPlan, family: Family, *, skid: bool = False, size: RuntimeSize | None = None) -> None:
+        self.plan, self.family, self.skid, self.size = plan, family, skid, size
         words = lane_stream(plan.element, plan.walk.word)
         super().__init__({"i": In(words), "o": Out(words), "last": Out(1)})
 
@@ -43,7 +44,7 @@ class RingWindow(wiring.Component):
         plan, bits = self.plan, self.plan.pointer_bits
         width, depth = plan.width, plan.depth
         m.submodules.ram = ram = Ram(width=width, depth=depth, family=self.family)
-        m.submodules.address = unit = ZeroPadAddressUnit(plan.walk, ring_bits=bits)
+        m.submodules.address = unit = ZeroPadAddressUnit(plan.walk, ring_bits=bits, size=self.size)
         head = Signal(bits)  # where the next word is written
         tail = Signal(bits)  # the present window's corner, below which no word is read again
         fill = Signal(bits)
@@ -74,7 +75,7 @@ class RingWindow(wiring.Component):
                 clear.eq(unchecked | written(coming.address)),
             ]
             with m.If(tap.window_first):
-                m.d.sync += tail.eq(tap.address)
+                m.d.sync += tail.eq(tap.unmirrored)
         with m.Else():
             m.d.sync += clear.eq(clear | written(tap.address))
 

@@ -1,7 +1,7 @@
 """How deep a ring buffer must be, and when its writer must wait."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import accumulate
@@ -11,7 +11,7 @@ from amaranth.utils import ceil_log2
 from ..cells import Ram
 from ..cost import Logic, Memory, Parts, Plan
 from ..params import IntType, ceil_div
-from .walk import ReadOrder
+from .walk import ReadOrder, Walk
 
 ROUND_TRIP = 9
 """Words that the writer needs in hand to cover the delays from write to read and from read to `ready`."""
@@ -37,6 +37,12 @@ class RingPlan(Plan):
     """The source's peak rate over its average rate. A faster source catches up after a jump, and needs less ring."""
     purpose: str = "line buffers"
     """What users are told that the RAM holds."""
+    narrowest: ReadOrder | None = None
+    """The walk over the narrowest image, if the size is set at run time. The ring is safe for all sizes between."""
+
+    @cached_property
+    def _narrow(self) -> "RingPlan | None":
+        return self.narrowest and replace(self, walk=self.narrowest, narrowest=None)
 
     @property
     def width(self) -> int:
@@ -62,14 +68,15 @@ class RingPlan(Plan):
     def backtrack(self) -> int:
         """How far a window's corner can lie behind an earlier one's. Words that far back must be kept too.
 
-        Wide pads bring this about: a row of windows is then longer than a row of the image.
+        Wide pads bring this about: a row of windows is then longer than a row of the image. Mirrored pads may also
+        copy words from behind a window's own corner.
         """
         furthest = travelled = 0
         for count, stride in reversed(self._corner_loops):
             if count > 1:
                 furthest = max(furthest, travelled - stride)
                 travelled += (count - 1) * stride
-        return furthest
+        return max(furthest + self.walk.behind_corner, self._narrow.backtrack if self._narrow else 0)
 
     @cached_property
     def needed(self) -> int:
@@ -91,7 +98,8 @@ class RingPlan(Plan):
         unit = windows * self.source_speedup.denominator
         leads = [corner * unit - n * supply for n, corner in corners]
         rise = max(lead - least for lead, least in zip(leads[1:], accumulate(leads, min), strict=False))
-        return self.span + ceil_div(rise + supply, unit) + ROUND_TRIP
+        beyond_span = ceil_div(rise + supply, unit) + ROUND_TRIP
+        return self.span + max(beyond_span, self._narrow.needed - self._narrow.span if self._narrow else 0)
 
     @cached_property
     def depth(self) -> int:
@@ -105,6 +113,8 @@ class RingPlan(Plan):
     def _unchecked_reach(self) -> int:
         """How far the reader can run ahead of the writer, in windows that hold only padding and so wait for nothing."""
         walk = self.walk
+        if walk.mirrored:  # every tap waits for a word, which may lie behind the corner
+            return walk.behind_corner
         if any(max(a.before, a.after) >= a.span or a.dilation > a.size for a in walk.padded_axes.values()):
             return walk.frame_words + walk.lead + walk.increments()[1]
         return 0
@@ -131,13 +141,32 @@ class RingPlan(Plan):
         """Cycles from the word that a tap waits for to that tap's beat."""
         return 3 + Ram.LATENCY + (self.depth.bit_count() > 1)
 
+    @property
+    def widest(self) -> int:
+        """The bits of the widest signal."""
+        return self.width
+
+    @property
+    def mirror_bits(self) -> int:
+        """The bits of logic that mirror the borders: a table and an adder for each padded axis."""
+        return 2 * len(self.walk.padded_axes) * self.pointer_bits if self.walk.mirrored else 0
+
+    @property
+    def smallest(self) -> tuple[int, int]:
+        """The least height and width to which the image can be cut at run time."""
+        assert isinstance(self.walk, Walk)
+        return self.walk.geometry.rows.smallest, self.walk.geometry.columns.smallest
+
     def parts(self) -> Parts:
         yield Memory(self.purpose, self.width, self.depth)
         yield Logic.CONTROL, 3
         yield Logic.POINTER, self.pointer_bits * (1 if self.depth.bit_count() == 1 else _THREE_BANK_POINTERS)
         yield Logic.COUNTER, sum((count - 1).bit_length() + 1 for count, _ in self.walk.loops.values() if count > 1)
         yield Logic.REGISTER, self.width
-        if self.walk.padded_axes:
+        if self.walk.mirrored:
+            yield Logic.ADDER, self.mirror_bits
+            yield Logic.REGISTER, 3 * self.pointer_bits
+        elif self.walk.padded_axes:
             yield Logic.MASK, self.width
 
 

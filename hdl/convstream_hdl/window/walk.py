@@ -1,7 +1,7 @@
 """The orders in which a ring buffer's words can be read, as nested loops with constant strides."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import ClassVar
@@ -10,6 +10,8 @@ from amaranth.utils import ceil_log2
 
 from ..errors import ConvstreamError
 from ..params import Axis, Geometry
+from ..streams import Count
+from .size import RuntimeSize, count
 
 
 class ReadOrder(ABC):
@@ -49,13 +51,31 @@ class ReadOrder(ABC):
         return {}
 
     @property
+    def mirrored(self) -> bool:
+        """Whether taps in the padding read a word of the image, and not a constant."""
+        return any(axis.mirrored for axis in self.padded_axes.values())
+
+    @property
+    def behind_corner(self) -> int:
+        """The most words by which a mirrored tap lies behind its window's corner."""
+        return 0
+
+    def counts(self, size: RuntimeSize | None) -> dict[str, int | Count]:
+        """The counts for Loops, in an image of this size or else in the largest."""
+        return {name: steps for name, (steps, _) in self.loops.items()}
+
+    def widened(self) -> "ReadOrder | None":
+        """The same loops over an image that is one stride wider, or None if the width cannot change."""
+        return None
+
+    @property
     def address_bits(self) -> int:
         return max(1, ceil_log2(self.frame_words))
 
     @property
     def reads(self) -> int:
         """The taps in a frame."""
-        return prod(count for count, _ in self.loops.values())
+        return prod(steps for steps, _ in self.loops.values())
 
     def increments(self) -> tuple[dict[str, int], int]:
         """What the address gains when each loop advances, innermost first, and its gain from first tap to last.
@@ -64,10 +84,10 @@ class ReadOrder(ABC):
         the distance that those had travelled.
         """
         increments, travelled = {}, 0
-        for name, (count, stride) in reversed(self.loops.items()):
-            if count > 1:
+        for name, (steps, stride) in reversed(self.loops.items()):
+            if steps > 1:
                 increments[name] = stride - travelled
-                travelled += (count - 1) * stride
+                travelled += (steps - 1) * stride
         return increments, travelled
 
 
@@ -105,7 +125,13 @@ class Walk(ReadOrder):
 
     @property
     def window_words(self) -> int:
-        return (self.geometry.rows.span - 1) * self.row_words + self.geometry.columns.span * self.pixel_words
+        rows, columns = (axis.reach[-1] + axis.before for axis in (self.geometry.rows, self.geometry.columns))
+        return rows * self.row_words + (columns + 1) * self.pixel_words
+
+    @property
+    def behind_corner(self) -> int:
+        rows, columns = (-axis.reach[0] - axis.before for axis in (self.geometry.rows, self.geometry.columns))
+        return rows * self.row_words + columns * self.pixel_words
 
     @property
     def lead(self) -> int:
@@ -129,3 +155,20 @@ class Walk(ReadOrder):
             "tap_column": (columns.ksize, columns.dilation * self.pixel_words),
             "word": (block_words, 1),
         }
+
+    def counts(self, size: RuntimeSize | None) -> dict[str, int | Count]:
+        axes = {"row": self.geometry.rows, "column": self.geometry.columns}
+        return super().counts(size) | {f"out_{name}": count(size, name, a.out, a.stride) for name, a in axes.items()}
+
+    def _with_width(self, width: int) -> "Walk":
+        geometry = self.geometry
+        columns = replace(geometry.columns, size=width)
+        return replace(self, geometry=Geometry.of_axes(geometry.channels, geometry.rows, columns))
+
+    def widened(self) -> "Walk | None":
+        columns = self.geometry.columns
+        return self._with_width(columns.size + columns.stride) if columns.out > 1 else None
+
+    def narrowest(self) -> "Walk":
+        """The walk over the narrowest image that can be set at run time."""
+        return self._with_width(self.geometry.columns.smallest)

@@ -1,0 +1,28 @@
+"""Once a frame's last beat is in, all its output leaves, wherever the source stops in the next frame."""
+
+from random import Random
+
+import pytest
+
+from convstream_hdl import Geometry, WindowPlan
+from convstream_hdl.window.sliding_plan import SlidingPlan
+from window_bench import check_generator
+
+SHAPES = {
+    "one row to drain": ({"ksize": 3, "pad": 1}, {"lanes": 9}),
+    "two rows in two RAMs": ({"ksize": 5, "pad": 2}, {"lanes": 25}),
+    "three rows in registers": ({"ksize": (7, 1), "pad": (3, 0), "width": 3}, {"lanes": 7}),
+    "a dilated drain": ({"ksize": (3, 2), "dilation": (2, 3), "pad": (1, 0, 3, 3)}, {"lanes": 6}),
+    "columns in RAM": ({"channels": 5, "ksize": (1, 5), "pad": (0, 2), "height": 2}, {"lanes": 5, "block": 1}),
+    "two windows a clock": ({"ksize": 3, "pad": 1}, {"lanes": 18}),
+    "a slow source and sink": ({"channels": 2, "ksize": 3, "pad": 1}, {"lanes": 10, "in_lanes": 1}),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_sliding_engine_drains_and_keeps_its_period(name):
+    shape, lanes = SHAPES[name]
+    plan = WindowPlan(geometry=Geometry(**{"channels": 1, "height": 4, "width": 6} | shape), element="u5", **lanes)
+    engine = plan.route.engine
+    assert isinstance(engine, SlidingPlan) and engine.drain and bool(engine.patience) == ("slow" in name)
+    assert check_generator(plan, Random(name), rounds=8) == [plan.bound]
