@@ -45,14 +45,13 @@ ROWS = {
 def agreement(design: Any, model: Path, frames: int = 32) -> str:
     """The share of all layers' values that equal the model's own runtime, for uniformly random inputs."""
     sys.path.append(str(ROOT / "sim_tests"))
-    from convstream.models.reference import streams
     from onnx_models import layer_errors
     from tflite_models import litert
 
     graph, end = design.graph, design.ends.input
     inputs = np.random.default_rng(0).choice(end.quantization.values, (frames, 1, *end.shape))
     if model.suffix == ".tflite":
-        ours = zip(graph.layers, streams(graph, inputs[:, 0])[1:], strict=True)
+        ours = zip(graph.layers, graph.streams(inputs[:, 0])[1:], strict=True)
         errors = [values.ravel() - litert(model, inputs, layer.name).ravel() for layer, values in ours]
     else:
         errors = layer_errors(model, end.quantization.real(inputs), optimized=True)

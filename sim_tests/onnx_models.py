@@ -8,7 +8,6 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from convstream.models.readers import read_model
-from convstream.models.reference import compute
 
 
 class Onnx:
@@ -79,8 +78,9 @@ class Onnx:
 def runtime(path, inputs, names=(), optimized=False):
     """The model's output, under the name None, and each named tensor, for each input."""
     model, options = onnx.load(path), onnxruntime.SessionOptions()
-    names = [model.graph.output[0].name, *(set(names) - {model.graph.output[0].name})]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names[1:])
+    own = [each.name for each in model.graph.output]
+    names = [*own, *(set(names) - set(own))]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names[len(own) :])
     level = onnxruntime.GraphOptimizationLevel
     options.graph_optimization_level = level.ORT_ENABLE_EXTENDED if optimized else level.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 3
@@ -103,22 +103,19 @@ def layer_errors(path, inputs, optimized=False):
     graph = read_model(path)
     ends, last_named = graph.ends, {layer.name: layer for layer in graph.layers}
     theirs = runtime(path, inputs, last_named, optimized)
-    given = ends.input.quantization.integers(inputs) if inputs.dtype.kind == "f" else inputs.astype(np.int64)
+    given = ends.quantized_input(inputs[:, 0]) if inputs.dtype.kind == "f" else inputs.astype(np.int64)
     streams, errors = [ends.input.to_stream(given).reshape(-1, *graph.input.shape)], []
     for layer in graph.layers:
-        ours, tensor = compute(graph, layer, [streams[n] for n in layer.sources]), theirs[layer.name]
+        ours = layer.compute(*(streams[n] for n in layer.sources)).reshape(-1, *layer.output.shape)
+        tensor = theirs[layer.name]
         if last_named[layer.name] is layer and tensor.dtype.kind in "iu":
             channels_first = tensor.ndim > 2 and tensor.shape[1] == ours.shape[-1]
             tensor = (np.moveaxis(tensor, 1, -1) if channels_first else tensor).reshape(ours.shape).astype(np.int64)
             errors.append(ours - tensor)
             ours = tensor
         streams.append(ours)
-    output = ends.output.from_stream(streams[-1])
-    assert output.shape == theirs[None].shape
-    if ends.softmax:
-        np.testing.assert_allclose(ends.real_output(output), theirs[None], atol=0.005)
-    elif theirs[None].dtype.kind == "f":
-        np.testing.assert_allclose(ends.real_output(output), theirs[None], atol=0.01 * ends.output.quantization.scale)
-    else:
-        assert (output == theirs[None]).all()
+    frames = [streams[n] for n in graph.outputs]
+    step = max(end.quantization.scale for end in ends.outputs)
+    for name, ours in ends.results(frames, real=theirs[None].dtype.kind == "f").items():
+        np.testing.assert_allclose(ours, theirs[name], atol=0.005 if ends.tail else 0.01 * step)
     return errors

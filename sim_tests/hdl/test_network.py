@@ -8,11 +8,8 @@ import pytest
 import convstream
 from convstream.checks.draws import draw
 from convstream.emit.manifest import opened
-from convstream.models.graph import Elementwise
 from convstream.models.readers import read_model
-from convstream.models.reference import compute
-from convstream.models.tables import tables_for
-from convstream.reference import requantize
+from convstream.operators.core.sum_tables import folded
 from convstream.sim import Traffic, simulate
 from convstream.sim.simulation import HardwareError
 from convstream_hdl.network import Link
@@ -123,18 +120,14 @@ def test_a_deep_chain_is_not_taken_for_hung(tmp_path, need):
 @pytest.mark.parametrize(("second", "output"), [(0.02, 0.04), (0.01, 0.08), (0.0371, 0.0433), (0.9, 0.003)])
 @pytest.mark.parametrize("rounding", ["double", "half-even"])
 def test_an_adds_tables_are_exact_for_every_pair(second, output, rounding, tmp_path):
-    t = Tflite((1, 256, 256))
-    t.add(0, t.unary(0, "QUANTIZE", second), "relu", output, -100)
-    graph = read_model(t.save(tmp_path / "m.tflite"))
-    layer = graph.layers[-1]
-    assert isinstance(layer, Elementwise)
-    if rounding != "double":
-        rule = type(layer.rule)(
-            filters=1, multiplier=layer.rule.multiplier, shift=layer.rule.shift, rounding=rounding, output_type="s8"
-        )
-        layer = replace(layer, rule=rule)
-    tables, pairs = tables_for(layer), np.indices((256, 256))
-    sums = tables.terms[0][pairs[0]] + tables.terms[1][pairs[1]] >> tables.shift
-    ours = requantize(sums, tables.rule) if tables.rule else np.clip(sums, *tables.clamp)
-    assert (ours == compute(graph, layer, pairs - 128).reshape(256, 256)).all()
-    assert tables.rule is None or rounding == "half-even"
+    t = Tflite((1, 1, 1))
+    other = t.conv(0, 1)
+    t.tensors[other].quantization.scale = np.float32([second])
+    t.add(0, other, "relu", output, -100)
+    layer = read_model(t.save(tmp_path / "m.tflite")).layers[-1]
+    layer = replace(layer, rule=layer.rule.replace(rounding=rounding))
+    found, pairs = folded(*layer.terms, layer.rule), np.indices((256, 256))
+    assert found or rounding == "half-even"
+    if found:
+        ours = np.clip(found[0][pairs[0]] + found[1][pairs[1]] >> found[2], layer.rule.low, layer.rule.high)
+        assert (ours == layer.compute(*pairs - 128).reshape(256, 256)).all()

@@ -11,9 +11,8 @@ from convstream_hdl.network import Network
 
 from ..estimate import Budget
 from ..files import PathLike
-from ..models import reference
 from ..models.graph import Graph
-from ..models.planner import SPARING, Planner
+from ..models.planner import OBJECTIVES, Planner
 from ..models.readers import read_model
 from ..models.storing import restored, stored
 from ..models.summary import layer_rows, summary
@@ -36,25 +35,28 @@ class CompileOptions(StreamOptions, BudgetOptions):
     model: Annotated[PathLike | Graph, Help("An int8 .tflite or .onnx file, or a compiled folder.", "MODEL")] = field(
         kw_only=False
     )
+    until: Annotated[
+        str | None, Help("End the model at this tensor, or at several with commas between them.", "TENSOR")
+    ] = None
     name: Name = "network"
 
 
 class NetworkDesign(Design):
-    """`request` holds the budget's options as they were given, and `period` and `sparing` what they led to."""
+    """`request` holds the budget's options as they were given, and `period` and `minimize` what they led to."""
 
     kind = "network"
 
     def __init__(
-        self, planner: Planner, request: dict[str, Any], period: int, sparing: str, options: StreamOptions
+        self, planner: Planner, request: dict[str, Any], period: int, minimize: str, options: StreamOptions
     ) -> None:
-        if (plan := planner.at(period, sparing)) is None:
+        if (plan := planner.at(period, minimize)) is None:
             raise ConvstreamError(f"this model cannot take a frame every {period} cycles")
         self.graph, self.plan, self.budget = planner.graph, plan, Budget(**request, target=planner.family.name)
         self.ends = self.graph.ends
         self.input: Framing = plan.input
-        self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
+        self.output, self.cycles_per_frame, self.multipliers = plan.outputs[0], plan.cycles_per_frame, plan.multipliers
         self.most_latency = plan.most_latency
-        self.request, self._choices = request, {"period": period, "sparing": sparing}
+        self.request, self._choices = request, {"period": period, "minimize": minimize}
         super().__init__(StreamOptions(**options.given(StreamOptions)), target=planner.family.name)
 
     @property
@@ -63,17 +65,19 @@ class NetworkDesign(Design):
 
     @classmethod
     def from_stored(cls, **stored: Any) -> Any:
+        stored = {"name": CompileOptions.name} | stored
         options = StreamOptions(
             **{each.name: stored.pop(each.name) for each in fields(StreamOptions) if each.name in stored}
         )
-        request, period, sparing = stored.pop("request", {}), stored.pop("period"), stored.pop("sparing")
+        request, period = stored.pop("request", {}), stored.pop("period")
+        minimize = stored.pop("minimize" if "minimize" in stored else "sparing")  # as format 1 called it
         budget = Budget(**request, target=options.target)
         planner = Planner(restored(**stored), budget.target, budget.family)
         return cls(
             planner,
             request,
             check_int("period", period, 1, 1 << 62),
-            check_choice("sparing", sparing, SPARING),
+            check_choice("minimize", minimize, OBJECTIVES),
             options,
         )
 
@@ -81,7 +85,14 @@ class NetworkDesign(Design):
         return Network(self.plan)
 
     def reference(self, frames: Frames) -> Frames:
-        return reference.streams(self.graph, frames)[-1]
+        return self.references(frames)[0]
+
+    def references(self, frames: Frames) -> list[Frames]:
+        return self.graph.reference(frames)
+
+    @property
+    def outputs(self) -> dict[str, Framing]:
+        return {end.name: framing for end, framing in zip(self.ends.outputs, self.plan.outputs, strict=True)}
 
     @cached_property
     def layers(self) -> list[dict[str, Any]]:
@@ -108,7 +119,10 @@ def compile_model(options: CompileOptions) -> NetworkDesign:
     check_name(options.name)
     if not isinstance(model, Graph | str | os.PathLike):
         raise ConvstreamError(f"model must be the path of a .tflite or .onnx file, not a {type(model).__name__}")
-    planner = Planner(model if isinstance(model, Graph) else read_model(model), budget.target, budget.family)
+    if isinstance(model, Graph) and options.until is not None:
+        raise ConvstreamError("until cuts a model file, not a model that is compiled already")
+    graph = model if isinstance(model, Graph) else read_model(model, options.until)
+    planner = Planner(graph, budget.target, budget.family)
     if request.keys() <= {"mhz"}:
         budget = Budget(target=budget.target, multipliers=max(USUAL_MULTIPLIERS, planner.smallest().multipliers))
     return NetworkDesign(planner, request, *planner.within(budget), options)

@@ -2,8 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from itertools import product
@@ -11,10 +10,8 @@ from itertools import product
 from convstream_boards import Resources
 from convstream_boards.families import VendorFamily, vendor_family
 from convstream_hdl import Family
-from convstream_hdl.cells import RomSize
 from convstream_hdl.cells.family import limb_bits
-from convstream_hdl.cost import Cost, Logic, Memory, Parts, Plan
-from convstream_hdl.streams import FifoPlan
+from convstream_hdl.cost import Cost, Logic, Memory, Plan
 
 from .memories import memory_terms
 
@@ -29,21 +26,6 @@ def estimate(plan: Plan, family: str | Family | None = None) -> Resources:
     )
     dsps = plan.multipliers - sum(count for count, _ in _narrow_products(plan.cost, chips, target))
     return Resources(luts, flip_flops, int(totals["block_rams"]), dsps)
-
-
-@dataclass(frozen=True)
-class _Memories(Plan):
-    sizes: tuple[tuple[int, int], ...]
-
-    def parts(self) -> Parts:
-        return (
-            Memory("tables", *size, rom=True) if isinstance(size, RomSize) else FifoPlan(*size) for size in self.sizes
-        )
-
-
-def estimate_memories(memories: Iterable[tuple[int, int]], family: str) -> Resources:
-    """What FIFOs of these (width, depth) take, in a design generated for `family`."""
-    return estimate(_Memories(tuple(memories)), family)
 
 
 def amounts(plan: Plan, family: str | Family | None = None) -> dict[str, float]:

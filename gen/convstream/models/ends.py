@@ -1,86 +1,114 @@
-"""What the host does before and after the core: layout, quantizing, and a final softmax."""
+"""What the host does before and after the core: layout, quantizing, and the model's light float steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isfinite
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from convstream_hdl import ConvstreamError, IntType
+from ..operators.core.hosted import Step, run_steps
+from ..operators.core.layer import Integers
+from ..operators.core.quantization import Quantization
 
+__all__ = ["End", "Ends", "Quantization", "Result"]
 
-@dataclass(frozen=True)
-class Quantization:
-    """A real value is scale x (integer - zero)."""
-
-    scale: float
-    zero: int
-    type: IntType
-
-    def __post_init__(self) -> None:
-        if not isfinite(self.scale) or self.scale <= 0:
-            raise ConvstreamError(f"a scale of {self.scale}")
-        if not self.type.min <= self.zero <= self.type.max:
-            raise ConvstreamError(f"a zero point of {self.zero}, outside {self.type}")
-
-    @property
-    def values(self) -> NDArray[np.int64]:
-        """Every integer of the type, in order."""
-        return np.arange(self.type.min, self.type.max + 1)
-
-    def real(self, integers: ArrayLike) -> NDArray[np.float32]:
-        return (np.asarray(integers, np.int64) - self.zero).astype(np.float32) * np.float32(self.scale)
-
-    def integers(self, reals: ArrayLike, ties: str = "even") -> NDArray[np.int64]:
-        """In float32, like the runtimes. ONNX rounds ties to `even`, and TFLite `away` from zero."""
-        with np.errstate(over="ignore"):
-            steps = (np.asarray(reals, np.float32) / np.float32(self.scale)).astype(np.float64)
-        rounded = np.rint(steps) if ties == "even" else np.trunc(steps + np.copysign(0.5, steps))
-        return np.clip(rounded + self.zero, self.type.min, self.type.max).astype(np.int64)
+_SILENT_STEPS = ("reshape", "round")
+"""Steps that are not worth a mention in a plan."""
 
 
 @dataclass(frozen=True, eq=False)
 class End:
-    """One frame of a model's input or output, without the batch axis."""
+    """A tensor of the model that is one of the core's own streams."""
 
     shape: tuple[int, ...]
+    """Of one frame in the model's own layout, without the batch axis."""
     quantization: Quantization
-    axes: tuple[tuple[int, ...], tuple[int, ...]]
-    """The stream is the tensor given the first shape, and transposed to the second order."""
+    axes: tuple[tuple[int, ...], tuple[int, ...]] | Integers
+    """The order of the stream. Usually it is the tensor given the first shape, and transposed to the second order.
+    Any other order is a list of the tensor's elements."""
+    name: str = ""
+
+    @property
+    def _order(self) -> Integers:
+        """The place in the tensor of each element of the stream."""
+        if isinstance(self.axes, np.ndarray):
+            return self.axes
+        sizes, turned = self.axes
+        return np.arange(np.prod(sizes, dtype=int)).reshape(sizes).transpose(turned).ravel()
 
     def to_stream(self, batch: NDArray[Any]) -> NDArray[Any]:
-        """As (frames, elements)."""
-        sizes, order = self.axes
-        return batch.reshape(-1, *sizes).transpose(0, *(axis + 1 for axis in order)).reshape(len(batch), -1)
+        """A batch of tensors as (frames, elements), in the order of the stream."""
+        return batch.reshape(len(batch), -1)[:, self._order]
 
     def from_stream(self, frames: NDArray[Any]) -> NDArray[Any]:
-        sizes, order = self.axes
-        streamed = frames.reshape(len(frames), *(sizes[axis] for axis in order))
-        return streamed.transpose(0, *(order.index(axis) + 1 for axis in range(len(order)))).reshape(-1, *self.shape)
+        """A batch of the stream's frames as tensors."""
+        return frames.reshape(len(frames), -1)[:, np.argsort(self._order)].reshape(-1, *self.shape)
 
 
 @dataclass(frozen=True)
-class Softmax:
-    """Over the middle axis of the output, seen as `shape`."""
+class Result:
+    """One of the model's outputs."""
 
-    shape: tuple[int, int, int]
-    beta: float = 1
-
-    def __call__(self, batch: NDArray[np.float32]) -> NDArray[np.float32]:
-        logits = batch.reshape(-1, *self.shape) * np.float32(self.beta)
-        powers = np.exp(logits - logits.max(axis=2, keepdims=True))
-        return (powers / powers.sum(axis=2, keepdims=True)).reshape(batch.shape)
+    name: str
+    tensor: int
+    """Its index in the list of the core's outputs followed by the results of the host's steps."""
+    shape: tuple[int, ...]
+    """Without the batch axis."""
 
 
 @dataclass(frozen=True, eq=False)
 class Ends:
+    """model's input -> `head` -> quantize -> core -> dequantize -> `tail` -> model's outputs"""
+
     input: End
-    output: End
-    softmax: Softmax | None
+    outputs: tuple[End, ...]
+    """One for each of the core's output streams."""
     ties: str
     """How the model's runtime rounds as it quantizes the input."""
+    head: tuple[Step, ...]
+    """Functions of single elements that the model applies to its float input. Tensor 0 is that input."""
+    tail: tuple[Step, ...]
+    model_outputs: tuple[Result, ...]
 
-    def real_output(self, batch: NDArray[np.int64]) -> NDArray[np.float32]:
-        reals = self.output.quantization.real(batch)
-        return self.softmax(reals) if self.softmax else reals
+    @property
+    def output(self) -> End:
+        return self.outputs[0]
+
+    @property
+    def tail_summary(self) -> str:
+        """The functions that the host runs after the core, such as "softmax". It is empty if there are none."""
+        return ", ".join(dict.fromkeys(step.function for step in self.tail if step.function not in _SILENT_STEPS))
+
+    def prepared(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        """The real values that the model quantizes, for a batch of inputs in its own shape."""
+        return np.array([run_steps(self.head, [frame])[-1] for frame in batch.astype(np.float32)]).reshape(batch.shape)
+
+    def quantized_input(self, batch: NDArray[Any]) -> Integers:
+        """The core's integers for a batch of real inputs, both in the model's own shape."""
+        return self.input.quantization.integers(self.prepared(batch), self.ties)
+
+    @property
+    def input_range(self) -> tuple[float, float]:
+        """The real inputs that the core can tell apart in every channel.
+
+        The `head` is taken to be a straight line, as a normalization is.
+        """
+        at_zero, at_one = self.prepared(np.stack([np.zeros(self.input.shape), np.ones(self.input.shape)]))
+        with np.errstate(all="ignore"):
+            lows, highs = np.sort([(end - at_zero) / (at_one - at_zero) for end in self.input.quantization.bounds], 0)
+        return float(lows.max()), float(highs.min())
+
+    def results(self, frames: Sequence[Integers], real: bool) -> dict[str, NDArray[Any]]:
+        """A batch for each name, from a batch of frames for each of the core's outputs.
+
+        With `real`, they are the model's outputs as floats. Otherwise they are the core's own integers.
+        """
+        batches = [end.from_stream(each) for end, each in zip(self.outputs, frames, strict=True)]
+        if not real:
+            return {end.name: batch for end, batch in zip(self.outputs, batches, strict=True)}
+        reals = [end.quantization.real(batch) for end, batch in zip(self.outputs, batches, strict=True)]
+        runs = [run_steps(self.tail, tensors) for tensors in zip(*reals, strict=True)]
+        return {
+            each.name: np.array([run[each.tensor].reshape(each.shape) for run in runs]) for each in self.model_outputs
+        }

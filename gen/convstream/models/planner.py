@@ -1,178 +1,109 @@
 """Choosing every layer's parallelism, so that all take about the same time for a frame."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable
+from functools import partial
 from math import prod
 
 from convstream_boards import Resources
 from convstream_boards.families import family_for
-from convstream_hdl import ConvstreamError, Framing, IntType, LayerPlan
-from convstream_hdl.layer.budget import foldings
-from convstream_hdl.mac.plan import MAX_MACS
-from convstream_hdl.network import ConvNode, ElementwiseNode, NetworkPlan, Node, PoolNode, ReshapeNode
+from convstream_hdl import ConvstreamError, Framing
+from convstream_hdl.cost import Plan
+from convstream_hdl.network import NetworkPlan
 from convstream_hdl.params import divisors
 from convstream_hdl.params.framing import MAX_LANES
 
-from ..estimate import Budget
+from ..estimate import Budget, estimate
 from ..estimate.budget import area
-from .graph import Conv, Elementwise, Graph, Integers, Layer, Pool, Tensor
-from .sizes import network_size, node_size
-from .tables import tables_for
+from ..operators.core.layer import Site, Tensor
+from .graph import Graph
 
-SPARING = ("multipliers", "area")
-"""What a layer spends least of, among the ways to keep up."""
-_MOST_STEPS = 64
-"""More than a requantizer ever takes for a value."""
+OBJECTIVES = ("multipliers", "area")
+"""What each layer can minimize, among its ways to keep the period."""
 
 
 class Planner:
     """Given a period, each stream has the fewest lanes that carry it, so each layer can be chosen alone.
 
-    `chips` is the family to estimate sizes for.
+    The hardware is generated for the family `target`, and its size is estimated on the family `estimated_on`.
     """
 
-    def __init__(self, graph: Graph, target: str, chips: str) -> None:
-        self.graph, self.family, self.chips = graph, family_for(target), chips
-        self._tables = cache(tables_for)
-        self._foldings = cache(self._all_foldings)
+    def __init__(self, graph: Graph, target: str, estimated_on: str) -> None:
+        self.graph, self.family, self.estimated_on = graph, family_for(target), estimated_on
 
-    def at(self, period: int, sparing: str) -> NetworkPlan | None:
+    def at(self, period: int, minimize: str) -> NetworkPlan | None:
         """The least hardware that takes at most `period` cycles for a frame, if any does."""
-        streams, nodes = [], []
-        for tensor in self.graph.tensors:
+        streams, nodes, graph = [], [], self.graph
+        for tensor in graph.tensors:
             if (framing := _framing(tensor, period)) is None:
                 return None
             streams.append(framing)
-        for number, layer in enumerate(self.graph.layers, 1):
+        for number, layer in enumerate(graph.layers, 1):
+            inputs = tuple(streams[source] for source in layer.sources)
             try:
-                node = self._node(layer, tuple(streams[n] for n in layer.sources), streams[number], period, sparing)
+                node = layer.lower(Site(inputs, streams[number], period, self.family, partial(self._price, minimize)))
             except ConvstreamError as error:
                 raise ConvstreamError(f"layer {number} ({layer.title}, {layer.name!r}): {error}") from None
             if node is None or node.cycles > period:
                 return None
             nodes.append(node)
-        return NetworkPlan(streams[0], tuple(nodes), tuple(layer.sources for layer in self.graph.layers), self.family)
+        sources = tuple(layer.sources for layer in graph.layers)
+        return NetworkPlan(streams[0], tuple(nodes), sources, graph.outputs, self.family)
 
     def within(self, budget: Budget) -> tuple[int, str]:
         """The arguments of `at` for the smallest plan that reaches the budget's frame rate, or else the fastest."""
 
-        def allowed(period: int, sparing: str) -> NetworkPlan | None:
-            plan = self.at(period, sparing)
+        def allowed(period: int, minimize: str) -> NetworkPlan | None:
+            plan = self.at(period, minimize)
             if plan is None or plan.multipliers > budget.most_multipliers:
                 return None
-            return plan if budget.board is None or budget.allows(network_size(plan, self.chips)) else None
+            return plan if budget.board is None or budget.allows(estimate(plan, self.estimated_on)) else None
 
         if budget.period is not None:
-            for sparing in reversed(SPARING):
-                if allowed(period := min(budget.period, self.slowest), sparing):
-                    return period, sparing
-        found = [self._fastest(allowed, sparing) for sparing in reversed(SPARING if budget.board else SPARING[:1])]
+            for minimize in reversed(OBJECTIVES):
+                if allowed(period := min(budget.period, self.slowest), minimize):
+                    return period, minimize
+        found = [self._fastest(allowed, each) for each in reversed(OBJECTIVES if budget.board else OBJECTIVES[:1])]
         if not any(found):
-            needs = budget.shortage(network_size(self.smallest(), self.chips))
+            needs = budget.shortage(estimate(self.smallest(), self.estimated_on))
             raise ConvstreamError(f"this model does not fit: at its smallest it needs {needs}")
-        cycles, period, sparing = min(filter(None, found), key=lambda each: each[0])
+        cycles, period, minimize = min(filter(None, found), key=lambda each: each[0])
         if budget.period is not None and cycles > budget.period:
             raise ConvstreamError(budget.too_slow("model", cycles))
-        return period, sparing
+        return period, minimize
 
     def smallest(self) -> NetworkPlan:
-        plan = self.at(self.slowest, SPARING[0])
+        """The plan with the fewest multipliers."""
+        plan = self.at(self.slowest, OBJECTIVES[0])
         assert plan
         return plan
 
     @property
     def slowest(self) -> int:
         """A period past which nothing gets smaller."""
-        work = [_MOST_STEPS * prod(tensor.shape) for tensor in self.graph.tensors]
-        for layer in self.graph.layers:
-            if isinstance(layer, Conv | Pool) and layer.geometry:
-                each = layer.weights[0].size if isinstance(layer, Conv) else layer.geometry.taps
-                work.append(each * prod(layer.output.shape))
-        return max(work)
+        return max(self.graph.input.slowest_period, *(layer.slowest_period for layer in self.graph.layers))
 
-    def _fastest(self, allowed: Callable[[int, str], NetworkPlan | None], sparing: str) -> tuple[int, int, str] | None:
-        """Cycles, period and `sparing`. The period doubles until a plan is allowed, and is then bisected."""
+    def _price(self, minimize: str, plan: Plan | int) -> tuple[float, ...]:
+        size = Resources(dsps=plan) if isinstance(plan, int) else estimate(plan, self.estimated_on)
+        return size.dsps if minimize == "multipliers" else 0, area(size, self.estimated_on)
+
+    def _fastest(self, allowed: Callable[[int, str], NetworkPlan | None], minimize: str) -> tuple[int, int, str] | None:
+        """The cycles, the period and `minimize`. The period doubles until a plan is allowed, and is then bisected."""
         period, slowest = max(prod(tensor.shape[:2]) for tensor in self.graph.tensors), self.slowest
         too_fast = period - 1
-        while not (best := allowed(period, sparing)):
+        while not (best := allowed(period, minimize)):
             if period >= slowest:
                 return None
             too_fast, period = period, min(2 * period, slowest)
         while best.cycles_per_frame - too_fast > 1:
             middle = (too_fast + best.cycles_per_frame) // 2
-            if plan := allowed(middle, sparing):
+            if plan := allowed(middle, minimize):
                 best, period = plan, middle
             else:
                 too_fast = middle
-        return best.cycles_per_frame, period, sparing
-
-    def _node(
-        self, layer: Layer, inputs: tuple[Framing, ...], output: Framing, period: int, sparing: str
-    ) -> Node | None:
-        if isinstance(layer, Conv):
-            return self._conv(layer, inputs[0], output, period, sparing)
-        if isinstance(layer, Pool):
-            return next((node for node in self._pools(layer, inputs[0], output, period) if node.cycles <= period), None)
-        if isinstance(layer, Elementwise):
-            tables = self._tables(layer)
-            return ElementwiseNode(inputs=inputs, output=output, tables=tables, period=period, family=self.family)
-        return ReshapeNode(inputs=inputs, output=output)
-
-    def _pools(self, layer: Pool, taken: Framing, output: Framing, period: int) -> Iterator[PoolNode]:
-        """From the fewest lanes up."""
-        taps = layer.geometry.taps if layer.geometry else prod(taken.shape[:2])
-        for lanes in divisors(taken.shape[-1]) if layer.geometry else [taken.lanes]:
-            if lanes <= MAX_LANES and taps * prod(output.shape) <= period * lanes:
-                yield PoolNode(
-                    inputs=(taken,),
-                    output=output,
-                    geometry=layer.geometry,
-                    pad_value=layer.pad_value,
-                    rule=layer.rule,
-                    bias=-layer.zero * taps,
-                    factors=layer.factors,
-                    lanes=lanes,
-                    period=period,
-                    family=self.family,
-                )
-
-    def _all_foldings(self, layer: Conv) -> tuple[list[tuple[int, int, LayerPlan]], Integers]:
-        """Each with its MAC array's multipliers and cycles, the fewest first; and the bias that the hardware holds."""
-        bias = layer.bias - layer.zero * layer.weights.sum(axis=(1, 2, 3))
-        plan = LayerPlan(
-            geometry=layer.geometry,
-            filters=len(layer.weights),
-            groups=layer.groups,
-            input_type=self.graph.tensors[layer.sources[0]].type,
-            weight_type=IntType.holding(min(layer.weights.min(), -2), layer.weights.max()),
-            pad_value=layer.pad_value,
-            requantization=layer.rule,
-            family=self.family,
-        ).fitted(layer.weights, bias)
-        options = [(each.mac_multipliers, each.mac_cycles, each) for each in foldings(plan, most_macs=MAX_MACS // 2)]
-        return sorted(options, key=lambda option: option[:2]), bias
-
-    def _conv(self, layer: Conv, taken: Framing, output: Framing, period: int, sparing: str) -> Node | None:
-        def cost(size: Resources) -> tuple[int, float]:
-            return size.dsps if sparing == "multipliers" else 0, area(size, self.chips)
-
-        options, bias = self._foldings(layer)
-        best: tuple[tuple[int, float], Node] | None = None
-        fewest = MAX_MACS
-        for multipliers, cycles, plan in options:
-            if best and (cost(Resources(dsps=multipliers)) >= best[0] or multipliers > fewest * 1.25 + 2):
-                break
-            if cycles <= period:
-                sized = replace(plan, period=period, in_lanes=taken.lanes)
-                node = ConvNode(inputs=(taken,), output=output, layer=sized, weights=layer.weights, bias=bias)
-                if node.cycles <= period:
-                    fewest, price = min(fewest, multipliers), cost(node_size(node, self.chips))
-                    best = (price, node) if best is None or price < best[0] else best
-        return best and best[1]
+        return best.cycles_per_frame, period, minimize
 
 
 def _framing(tensor: Tensor, period: int) -> Framing | None:
-    """With the fewest lanes that divide the channels and carry a frame in `period`."""
+    """The stream with the fewest lanes that divide the channels and carry a frame in `period` cycles."""
     lanes = next((n for n in divisors(tensor.shape[-1]) if prod(tensor.shape) <= n * period), None)
     return Framing(tensor.shape, lanes, tensor.type) if lanes and lanes <= MAX_LANES else None

@@ -6,36 +6,50 @@ from typing import Any
 
 import numpy as np
 
-from convstream_hdl import Geometry, IntType, Requantization
+from convstream_hdl import ConvstreamError, Geometry, IntType, Requantization
 
-from .ends import End, Ends, Quantization, Softmax
-from .graph import Conv, Elementwise, Graph, Integers, Pool, Reshape, Tensor
-from .readers.rules import WIDE_MULTIPLIER
+from ..operators.core.hosted import Step
+from ..operators.core.layer import Integers, Tensor
+from ..operators.core.registry import LAYERS
+from .ends import End, Ends, Quantization, Result
+from .graph import Graph
+from .upgrading import upgraded
 
-_PLAIN = (Graph, Tensor, Conv, Pool, Elementwise, Reshape, Ends, End, Quantization, Softmax, IntType)
-_BUILDERS: dict[str, Any] = {kind.__name__: kind for kind in (*_PLAIN, Geometry)}
-_BUILDERS["Requantization"] = lambda **keywords: Requantization(**keywords, multiplier_type=WIDE_MULTIPLIER)
+_KINDS = {kind.__name__: kind for kind in (Graph, Tensor, Ends, End, Result, Step, Quantization, IntType)}
+_KINDS |= {kind.__name__: kind for kind in (Geometry, Requantization)}
 
 
 def _keywords(value: Any) -> dict[str, Any]:
+    """The keywords that build `value` again. A rule's numbers for each filter become arrays."""
+    if isinstance(value, Requantization):
+        per_filter = {
+            name: each for name, each in value.options().items() if isinstance(getattr(value, name, 0), tuple)
+        }
+        arrays = {name: np.array(each if len(set(each)) > 1 else each[:1]) for name, each in per_filter.items()}
+        return value.options() | arrays
     if isinstance(value, Geometry):
         return value.options()
-    if isinstance(value, Requantization):
-        each = {name: np.array(getattr(value, name)) for name in ("multiplier", "shift")}
-        rest = {name: getattr(value, name) for name in ("filters", "rounding", "zero_point", "output_type")}
-        return each | rest | {"clamp": (value.low, value.high)}
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def stored(graph: Graph) -> dict[str, Any]:
-    """The keywords of `restored`. Arrays of narrow values go into `weights`, and the others into `constants`."""
+    """The keywords of `restored`.
+
+    Arrays of bytes go into `weights`, and all others into `constants`, so that each file can have a narrow type. A
+    float is kept as the bits of a float32.
+    """
     parts: dict[str, list[Integers]] = {name: [np.zeros(1, np.int64)] for name in ("weights", "constants")}
+    lengths = dict.fromkeys(parts, 1)
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            name = "weights" if value.min() >= -128 and value.max() < 128 else "constants"
-            parts[name].append(value.ravel())
-            return {"kind": name, "start": sum(map(len, parts[name][:-1])), "shape": list(value.shape)}
+            real = value.dtype.kind == "f"
+            numbers = (value.astype(np.float32).view(np.int32) if real else value).astype(np.int64).ravel()
+            name = "weights" if np.array_equal(numbers, numbers.astype(np.int8)) else "constants"
+            entry = {"kind": name, "start": lengths[name], "shape": list(value.shape)}
+            parts[name].append(numbers)
+            lengths[name] += len(numbers)
+            return entry | ({"real": True} if real else {})
         if is_dataclass(value):
             return {"kind": type(value).__name__} | {key: encode(each) for key, each in _keywords(value).items()}
         if isinstance(value, tuple | list):
@@ -46,16 +60,19 @@ def stored(graph: Graph) -> dict[str, Any]:
 
 
 def restored(graph: dict[str, Any], weights: Integers, constants: Integers) -> Graph:
-    arrays = {"weights": weights, "constants": constants}
+    """The graph that `stored` was given, by this release or an earlier one."""
+    arrays, kinds = {"weights": weights, "constants": constants}, _KINDS | LAYERS
 
     def decode(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(decode, value))
         if not isinstance(value, dict):
             return value
-        if value["kind"] in arrays:
-            part = arrays[value["kind"]][value["start"] :][: prod(value["shape"])]
-            return part.astype(np.int64).reshape(value["shape"])
-        return _BUILDERS[value["kind"]](**{key: decode(each) for key, each in value.items() if key != "kind"})
+        if (kind := value["kind"]) in arrays:
+            part = arrays[kind][value["start"] :][: prod(value["shape"])].reshape(value["shape"])
+            return part.astype(np.int32).view(np.float32) if value.get("real") else part.astype(np.int64)
+        if kind not in kinds:
+            raise ConvstreamError(f"it holds a layer of the unknown kind {kind!r}")
+        return kinds[kind](**{key: decode(each) for key, each in value.items() if key != "kind"})
 
-    return decode(graph)
+    return decode(graph if "outputs" in graph else upgraded(graph))

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from convstream_hdl.network import ConvNode, NetworkPlan, PoolNode
+from convstream_hdl import Framing
+from convstream_hdl.network import NetworkPlan
 
-from ..estimate import Budget
+from ..estimate import Budget, estimate
+from .ends import End
 from .graph import Graph
-from .sizes import network_size
 
 _NAME_WIDTH = 32
 
@@ -16,20 +17,24 @@ def layer_rows(graph: Graph, plan: NetworkPlan) -> list[dict[str, Any]]:
     rows = []
     for number, (layer, node, links) in enumerate(zip(graph.layers, plan.nodes, plan.links, strict=True), 1):
         row = {"layer": number, "operator": layer.title, "tensor": layer.name, "sources": list(layer.sources)}
-        row |= {"shape": list(layer.output.shape), "lanes": node.output.lanes, "macs": 0}
-        if isinstance(node, ConvNode):
-            row |= {"macs": node.layer.macs_per_frame, "simd": node.layer.simd, "pe": node.layer.pe}
-            row |= {"algorithm": node.layer.chosen_algorithm}
-        elif isinstance(node, PoolNode):
-            row["pe"] = node.lanes
+        row |= {"shape": list(layer.output.shape), "lanes": node.output.lanes, "macs": 0} | node.facts()
         row |= {"multipliers": node.multipliers, "fifo_depths": [link.depth for link in links], "cycles": node.cycles}
         rows.append(row | {"bottleneck": node.cycles == plan.cycles_per_frame})
     return rows
 
 
+def _shown(tensor: str) -> str:
+    """A tensor's name, kept short. TFLite joins the names of fused operators with semicolons."""
+    name = "".join(letter if letter.isprintable() else "?" for letter in tensor.split(";")[0])
+    return name if len(name) <= _NAME_WIDTH else f"..{name[2 - _NAME_WIDTH :]}"
+
+
+def _stream(framing: Framing, end: End) -> str:
+    return f"{framing}; scale {end.quantization.scale:.6g}, zero point {end.quantization.zero}"
+
+
 def _cells(row: dict[str, Any]) -> dict[str, str]:
     """Headings that start with a space are aligned to the right."""
-    name = "".join(letter if letter.isprintable() else "?" for letter in row["tensor"].split(";")[0])
     return {
         " #": str(row["layer"]),
         "Layer": row["operator"],
@@ -40,7 +45,7 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         " FIFO": ",".join(map(str, row["fifo_depths"])) if any(row["fifo_depths"]) else "",
         " Cycles": f"{row['cycles']:,}",
         "": "<" * row["bottleneck"],
-        "Tensor": name if len(name) <= _NAME_WIDTH else f"..{name[2 - _NAME_WIDTH :]}",
+        "Tensor": _shown(row["tensor"]),
     }
 
 
@@ -53,15 +58,18 @@ def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
         for row in rows
     ]
     cycles, ends = plan.cycles_per_frame, graph.ends
-    given, taken = (
-        f"scale {end.quantization.scale:.6g}, zero point {end.quantization.zero}" for end in (ends.input, ends.output)
-    )
-    facts = {
-        "input": f"{plan.input}; {given}",
-        "output": f"{plan.output}; {taken}" + ("; ahead of the softmax" if ends.softmax else ""),
+    facts = {"input": _stream(plan.input, ends.input)}
+    for index, (number, framing, end) in enumerate(zip(graph.outputs, plan.outputs, ends.outputs, strict=True)):
+        named = f"; {_shown(end.name)}, from layer {number}" if len(graph.outputs) > 1 else ""
+        facts[f"output{index or ''}"] = _stream(framing, end) + named
+    if ends.head:
+        facts["host, before"] = ", ".join(dict.fromkeys(step.function for step in ends.head))
+    if ends.tail_summary:
+        facts["host, after"] = ends.tail_summary
+    facts |= {
         "cycles per frame": f"{cycles:,}, set by the layers marked <",
         "frames a second": f"{budget.frame_rate(cycles):,.6g} at {budget.mhz:g} MHz",
         "multipliers": str(plan.multipliers),
-        "estimate": f"{network_size(plan, budget.family)} on {budget.family}",
+        "estimate": f"{estimate(plan, budget.family)} on {budget.family}",
     }
     return "\n".join([*(f"  {line}".rstrip() for line in table), "", *(f"  {k:<18}{v}" for k, v in facts.items())])

@@ -77,6 +77,7 @@ def _for_model(frames: NDArray[Any], layout: Layout, ends: Ends, is_real: bool) 
     quantization = ends.input.quantization
     if not is_real:
         return Input(quantization.type.check("the input", frames), layout)
+    frames = ends.input.to_stream(ends.prepared(ends.input.from_stream(frames))).reshape(frames.shape)
     host.check_range(frames, quantization)
     return Input(quantization.integers(frames, ends.ties), layout, is_real)
 

@@ -30,11 +30,11 @@ def save_output(path: Path, array: NDArray[Any], frames: NDArray[np.int64], fram
 
 def model_output(frames: NDArray[np.int64], ends: Ends, is_real: bool) -> tuple[NDArray[Any], str]:
     """Give a batch in the model's own shape, and a few words on what it holds."""
-    batch: NDArray[Any] = ends.output.from_stream(frames)
+    (batch,), tail = ends.results([frames], is_real).values(), ends.tail_summary
     if is_real:
-        batch, remark = ends.real_output(batch), "after the softmax" if ends.softmax else "real values"
+        remark = f"after the {tail}" if tail else "real values"
     else:
-        remark = "quantized, ahead of the softmax" if ends.softmax else "quantized"
+        remark = f"quantized, ahead of the {tail}" if tail else "quantized"
     if len(batch) == 1 and batch.size == max(batch.shape) > 1:
         remark += f"; the greatest is at index {batch.argmax()}"
     return batch, remark

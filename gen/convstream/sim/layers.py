@@ -16,7 +16,6 @@ from ..beats import to_beats
 from ..designs.base import Frames
 from ..designs.network import NetworkDesign
 from ..emit.manifest import Folder
-from ..models.reference import streams
 from .job import Job, Traffic, patience
 from .simulation import SIMULATORS
 
@@ -55,7 +54,7 @@ def first_wrong_layer(folder: Folder, frames: Frames, traffic: Traffic, simulato
     outputs = [node.output for node in design.plan.nodes]
     if (records := _record(folder, outputs, frames, traffic, simulator)) is None:
         return None
-    layers = zip(design.graph.layers, outputs, streams(design.graph, frames)[1:], strict=True)
+    layers = zip(design.graph.layers, outputs, design.graph.streams(frames)[1:], strict=True)
     short = None
     for number, (layer, framing, values) in enumerate(layers, 1):
         field = 4 << framing.port_bits

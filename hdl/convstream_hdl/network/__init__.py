@@ -1,9 +1,7 @@
-"""Layers of several kinds, joined into one streaming core."""
+"""Layers of several kinds, joined into one streaming core. Each kind of layer is a subclass of Node."""
 
 from .core import Network
-from .elementwise import ElementwiseNode, Tables
-from .nodes import ConvNode, Node, ReshapeNode
+from .nodes import Node, ReshapeNode
 from .plan import Link, NetworkPlan
-from .pool import PoolNode
 
-__all__ = ["ConvNode", "ElementwiseNode", "Link", "Network", "NetworkPlan", "Node", "PoolNode", "ReshapeNode", "Tables"]
+__all__ = ["Link", "Network", "NetworkPlan", "Node", "ReshapeNode"]

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal, Value
+from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..cells import Family
 from ..streams import Fifo, Stage, chain
-from .flow import fork, join, pace
+from .flow import Pacer, fork
 from .nodes import Node
 from .plan import Link, NetworkPlan
 
@@ -19,8 +19,9 @@ class Network(wiring.Component):
         i -> layer1 -+-> layer2 -> layer3 -> o
                      +-------------^
 
-    Reset abandons every frame on its way. `last` is high with a frame's final beat. The wire `probe`, which
-    nothing reads, shows a simulator each layer's `valid`, `ready` and output beat, from the low bits up.
+    Reset abandons every frame on its way. `last` is high with a frame's final beat. Further outputs are `o1` with
+    `last1`, and so on; their sinks must not wait for each other. The wire `probe`, which nothing reads, shows a
+    simulator each layer's `valid`, `ready` and output beat, from the low bits up.
     """
 
     i: stream.Interface
@@ -29,7 +30,10 @@ class Network(wiring.Component):
 
     def __init__(self, plan: NetworkPlan) -> None:
         self.plan = plan
-        super().__init__({"i": In(plan.input.signature), "o": Out(plan.output.signature), "last": Out(1)})
+        ports = {"i": In(plan.input.signature)}
+        for index, framing in enumerate(plan.outputs):
+            ports |= {f"o{index or ''}": Out(framing.signature), f"last{index or ''}": Out(1)}
+        super().__init__(ports)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -41,9 +45,13 @@ class Network(wiring.Component):
             streams.append(layer.o)
             for link, port in zip(links, layer.i, strict=True):
                 readers[link.source].append(port)
-        for number, (source, sinks) in enumerate(zip(streams[:-1], readers[:-1], strict=True)):
+        for index, (number, framing) in enumerate(zip(plan.output_streams, plan.outputs, strict=True)):
+            m.submodules[f"pacer{index}"] = pacer = Pacer(framing, plan.cycles_per_frame)
+            readers[number].append(pacer.i)
+            chain(m, pacer.o, {}, getattr(self, f"o{index or ''}"))
+            m.d.comb += getattr(self, f"last{index or ''}").eq(pacer.last)
+        for number, (source, sinks) in enumerate(zip(streams, readers, strict=True)):
             fork(m, f"fork{number}", source, sinks)
-        m.d.comb += self.last.eq(pace(m, streams[-1], self.o, beats=plan.output.beats, period=plan.cycles_per_frame))
 
         watched = Cat(Cat(port.valid, port.ready, port.payload) for port in streams[1:])
         m.d.comb += Signal(len(watched), name="probe", attrs={"observed": 1}).eq(watched)
@@ -73,7 +81,5 @@ class _Layer(wiring.Component):
             )
             held.append(signature.create(path=(f"held{index}",)))
             chain(m, port, {f"link{index}": buffer}, held[-1])
-        joined = stream.Signature(sum(len(Value.cast(port.payload)) for port in held)).create(path=("joined",))
-        join(m, held, joined)
-        chain(m, joined, self.node.blocks(), self.o)
+        self.node.connect(m, held, self.o)
         return m

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Module, Signal, Value, signed
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
 
 from ..cells import Family, Timed, delayed
+from ..params import Framing
 from ..streams import ResultQueue, Skid, chain, frame_end
 
 SLOW = 4
-"""Cycles a beat, from which registers at half rate can stand in for a FIFO."""
+"""A stream that has this many cycles for each beat is slow: registers at half rate can stand in for its FIFOs."""
 
 
 def fork(m: Module, name: str, source: Any, sinks: Sequence[Any]) -> None:
@@ -38,25 +41,37 @@ def join(m: Module, sources: Sequence[Any], sink: Any) -> None:
         m.d.comb += source.ready.eq(sink.ready & others.all())
 
 
-def pace(m: Module, source: Any, sink: Any, *, beats: int, period: int) -> Value:
-    """Let frames end no closer than `period` cycles, and return the flag of a frame's last beat.
+class Pacer(wiring.Component):
+    """Lets frames end no closer than `period` cycles. `last` is high with a frame's final beat.
 
     While its buffers drain, a network can run ahead of its slowest layer for many frames. This gives it its
     steady period from the start, and never delays a frame that has no other just ahead of it.
     """
-    last = frame_end(m, sink, beats)
-    wait = Signal(signed(period.bit_length() + 1), init=-1)
-    due = ~last | wait[-1]
-    with m.If(~wait[-1]):
-        m.d.sync += wait.eq(wait - 1)
-    with m.Elif(last & source.valid & sink.ready):
-        m.d.sync += wait.eq(period - 2)
-    m.d.comb += [
-        Value.cast(sink.payload).eq(source.payload),
-        sink.valid.eq(source.valid & due),
-        source.ready.eq(sink.ready & due),
-    ]
-    return last
+
+    i: stream.Interface
+    o: stream.Interface
+    last: Signal
+
+    def __init__(self, framing: Framing, period: int) -> None:
+        self.beats, self.period = framing.beats, period
+        super().__init__({"i": In(framing.signature), "o": Out(framing.signature), "last": Out(1)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        # The counter runs down from period - 2 to -1, so that its sign says when the next frame may end.
+        wait = Signal(signed(self.period.bit_length() + 1), init=-1)
+        due = ~self.last | wait[-1]
+        with m.If(~wait[-1]):
+            m.d.sync += wait.eq(wait - 1)
+        with m.Elif(self.last & self.i.valid & self.o.ready):
+            m.d.sync += wait.eq(self.period - 2)
+        m.d.comb += [
+            self.last.eq(frame_end(m, self.o, self.beats)),
+            self.o.payload.eq(self.i.payload),
+            self.o.valid.eq(self.i.valid & due),
+            self.i.ready.eq(self.o.ready & due),
+        ]
+        return m
 
 
 def spacing(period: int, beats: int) -> int:

@@ -17,6 +17,13 @@ class Lag:
     def __add__(self, other: "Lag") -> "Lag":
         return Lag(self.least + other.least, self.most + other.most)
 
+    def __sub__(self, other: "Lag") -> "Lag":
+        return Lag(self.least - other.most, self.most - other.least)
+
+    def either(self, other: "Lag") -> "Lag":
+        """The lag of a stream that is made of parts of both."""
+        return Lag(min(self.least, other.least), max(self.most, other.most))
+
     def later(self, other: "Lag") -> "Lag":
         """The lag of a stream that waits for both."""
         return Lag(max(self.least, other.least), max(self.most, other.most))

@@ -1,63 +1,78 @@
-"""What a network asks of each of its layers, and the layers that other packages already build."""
+"""What a network asks of each of its layers."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from amaranth import Module, Value
+from amaranth.lib import stream
 
-from ..layer import ConvLayer, LayerPlan
+from ..cost import Parts, Plan
 from ..params import Framing
-from ..streams import RepackPlan
+from ..streams import RepackPlan, chain
 from ..streams.repack import repackers
-from .lag import Lag, data_lag, window_intake, window_lag
+from .flow import join
+from .lag import Lag
 
 PIPELINE_CYCLES = 96
 """More than the registers from any layer's input to its output, with the steps of a serial requantizer."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Node(ABC):
+class Node(Plan):
     """The plan of one layer. The lanes of each of its streams divide the channels.
 
-    Given inputs at an even pace, with any period of `cycles` or more, a layer gives its output at an even pace.
+    Given inputs at an even pace, with any period of `cycles` or more, a layer gives its output at an even pace. A
+    subclass says what it is made of in `parts`, and builds it in `blocks` or in `connect`.
     """
 
     inputs: tuple[Framing, ...]
     output: Framing
 
-    @abstractmethod
     def blocks(self) -> dict[str, Any]:
-        """New components to chain. The first takes a beat of every input side by side."""
+        """New components, by name, to chain. The first takes a beat of every input side by side."""
+        raise NotImplementedError(f"{type(self).__name__} has no hardware")
+
+    def connect(self, m: Module, inputs: Sequence[Any], output: Any) -> None:
+        """Build the layer between these streams. A layer whose inputs do not move in step overrides this."""
+        joined = stream.Signature(sum(len(Value.cast(port.payload)) for port in inputs)).create(path=("joined",))
+        join(m, inputs, joined)
+        chain(m, joined, self.blocks(), output)
 
     @property
     def cycles(self) -> int:
-        """For a frame."""
+        """The cycles that the layer needs for a frame."""
         return max(framing.beats for framing in (*self.inputs, self.output))
 
     @property
-    def multipliers(self) -> int:
-        return 0
-
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM and ROM."""
-        return []
-
-    @property
     def intake(self) -> int:
-        """The beats of FIFO that each input needs."""
+        """The beats of FIFO that each input needs, because the layer pauses now and then."""
         return 0
 
     def lag(self, period: int) -> Lag:
-        """Of the output behind the inputs."""
+        """How far the output runs behind the layer's own even pace, at which it takes its inputs.
+
+        This suits a layer that passes beats straight on. A beat counts as arriving at its start, so a wide input beat
+        lets the output lead by up to that beat. At worst, the layer fills a beat and empties one.
+        """
         beat = max(1 / framing.beats for framing in (*self.inputs, self.output))
         return Lag(-beat, 2 * beat + PIPELINE_CYCLES / period)
 
+    def reads(self, index: int) -> Lag:
+        """How far the taking of one input strays from the layer's own even pace.
+
+        The beat that lies a share p into its frame is taken between the times p + `least` and p + `most`. For
+        example, an input that is all taken from time a to time b of each frame has Lag(b - 1, a).
+        """
+        return Lag()
+
+    def facts(self) -> dict[str, Any]:
+        """More entries for this layer's row of the plan's table."""
+        return {}
+
     def repack(self, lanes: int, record: int | None = None) -> RepackPlan:
-        """From the lanes that the layer works in to those of its output."""
+        """The change from the `lanes` that the layer works in to those of its output."""
         return RepackPlan(self.output.type, record or self.output.record, lanes, self.output.lanes)
 
 
@@ -65,41 +80,12 @@ class Node(ABC):
 class ReshapeNode(Node):
     """The same elements in the same order, as pixels of another size."""
 
-    def blocks(self) -> dict[str, Any]:
-        return repackers("repack", [self.repack(self.inputs[0].lanes, prod(self.output.shape))])
+    @property
+    def _repack(self) -> RepackPlan:
+        return self.repack(self.inputs[0].lanes, prod(self.output.shape))
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ConvNode(Node):
-    """A convolution. A fully connected layer is one of 1 x 1 over a single pixel."""
-
-    layer: LayerPlan
-    weights: NDArray[np.int64]
-    bias: NDArray[np.int64]
+    def parts(self) -> Parts:
+        yield self._repack
 
     def blocks(self) -> dict[str, Any]:
-        repack = self.repack(self.layer.output.lanes, self.layer.output.record)
-        return {"conv": ConvLayer(self.layer, self.weights, self.bias), **repackers("repack", [repack])}
-
-    @property
-    def cycles(self) -> int:
-        return max(super().cycles, self.layer.cycles_per_frame)
-
-    @property
-    def multipliers(self) -> int:
-        return self.layer.multipliers
-
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        return self.layer.memories
-
-    @property
-    def intake(self) -> int:
-        return window_intake(self.layer.window)
-
-    def lag(self, period: int) -> Lag:
-        """A pixel's time each to replay a patch, to sum it and to requantize. Winograd's tiles wait to become rows."""
-        geometry, walked = self.layer.geometry, self.layer.window.geometry
-        tiles = self.layer.algorithm_plan.held_share
-        most = window_lag(self.layer.window) + 3 / walked.windows + tiles + PIPELINE_CYCLES / period
-        return Lag(data_lag(geometry), most)
+        return repackers("repack", [self._repack])

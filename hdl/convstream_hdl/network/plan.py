@@ -1,32 +1,42 @@
 """The period of a network, and the buffers that let it keep that period."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from math import ceil
 
 from ..cells import GENERIC, Family
+from ..cost import Logic, Parts, Plan
 from ..params import Framing
-from ..streams import Fifo
+from ..streams import Fifo, FifoPlan, skid_parts
 from .flow import SLOW
 from .lag import Lag
 from .nodes import Node
 
+_FIFO_SLACK = Fifo.LATENCY + 4
+"""Beats that a FIFO holds beyond its share of the lag: those on their way through it, and four for which the credit
+is on its way back."""
+
 
 @dataclass(frozen=True)
-class Link:
-    """The way into one input of a layer: a FIFO of `depth` beats, or for 0 a register at half rate."""
+class Link(Plan):
+    """The way from the stream `source` into one input of a layer."""
 
     source: int
     framing: Framing
     depth: int
+    """The beats of its FIFO. With 0 it is one register, which passes a beat every second cycle at most."""
 
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        return [(self.framing.lanes * self.framing.type.bits, self.depth)] if self.depth else []
+    def parts(self) -> Parts:
+        bits = self.framing.lanes * self.framing.type.bits
+        if self.depth:
+            yield FifoPlan(bits, self.depth)
+        else:
+            yield Logic.CONTROL, 0.5
+            yield Logic.REGISTER, bits
 
 
 @dataclass(frozen=True, eq=False)
-class NetworkPlan:
+class NetworkPlan(Plan):
     """Layers in order, each with the streams that it reads. Stream 0 is the input, and layer n gives stream n.
 
     The buffers hold one schedule in which every stream moves at an even pace with the slowest layer's period.
@@ -37,63 +47,81 @@ class NetworkPlan:
     input: Framing
     nodes: tuple[Node, ...]
     sources: tuple[tuple[int, ...], ...]
+    """For each node, the streams that it reads."""
+    output_streams: tuple[int, ...]
+    """The streams that leave the network."""
     family: Family = GENERIC
 
-    @property
+    @cached_property
     def streams(self) -> list[Framing]:
         return [self.input, *(node.output for node in self.nodes)]
 
     @property
-    def output(self) -> Framing:
-        return self.nodes[-1].output
+    def outputs(self) -> list[Framing]:
+        return [self.streams[number] for number in self.output_streams]
 
     @cached_property
     def cycles_per_frame(self) -> int:
         return max(node.cycles for node in self.nodes)
 
-    @property
-    def multipliers(self) -> int:
-        return sum(node.multipliers for node in self.nodes)
-
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM and ROM."""
-        parts: list[Node | Link] = [*self.nodes, *(link for links in self.links for link in links)]
-        return [memory for part in parts for memory in part.memories]
+    def parts(self) -> Parts:
+        yield from self.nodes
+        yield from (link for links in self.links for link in links)
+        read = [*self.output_streams, *(source for sources in self.sources for source in sources)]
+        for number, framing in enumerate(self.streams):
+            if read.count(number) > 1:  # a fork
+                yield Logic.CONTROL, 1
+                yield from skid_parts(framing.lanes * framing.type.bits)
+        for framing in self.outputs:  # what paces it
+            yield Logic.COUNTER, framing.beats.bit_length() + self.cycles_per_frame.bit_length()
 
     @cached_property
     def _lags(self) -> list[dict[int, Lag]]:
-        """Each stream's lag behind every stream that all of its data has passed through, itself included."""
+        """Each stream's lag behind every stream that all of its data has passed through, itself included.
+
+        Lags add up along a way, and so does their uncertainty. Measuring two ways from the stream at which they part,
+        and not from the input, keeps the uncertainty ahead of that fork out of their FIFOs.
+        """
         lags = [{0: Lag()}]
         for node, sources in zip(self.nodes, self.sources, strict=True):
             own = node.lag(self.cycles_per_frame) + Lag(0, node.intake / node.inputs[0].beats)
-            first, *others = (lags[source] for source in sources)
+            reads = [node.reads(index) for index in range(len(sources))]
+            in_step = all(each == Lag() for each in reads)
             behind = {len(lags): Lag()}
-            for origin in set(first).intersection(*others):
-                lag = first[origin]
-                for other in others:
-                    lag = lag.later(other[origin])
-                behind[origin] = lag + own
+            for origin in set.intersection(*(set(lags[source]) for source in sources)):
+                # The layer's own pace follows the input that holds it up most. If the inputs take turns, though,
+                # part of the output can be as early as the earliest of them.
+                paces = [lags[source][origin] - each for source, each in zip(sources, reads, strict=True)]
+                behind[origin] = reduce(Lag.later if in_step else Lag.either, paces) + own
             lags.append(behind)
         return lags
 
     @property
     def most_latency(self) -> int:
         """A bound on the cycles from a frame's last input beat to its last output beat, without stalls."""
-        return ceil(self._lags[-1][0].most * self.cycles_per_frame)
+        return ceil(max(self._lags[number][0].most for number in self.output_streams) * self.cycles_per_frame)
 
     @cached_property
     def links(self) -> list[list[Link]]:
-        """For each layer. Where two ways meet, each has room for as much as it can run ahead of the other."""
+        """The ways into each layer. Where several meet, each has room for as much as it can run ahead of the others.
+
+        Counted from the fork, way j lets the layer start by lag[j].most - reads[j].least. The layer has then taken a
+        beat of way i by that time plus reads[i].most, and the beat cannot have come before lag[i].least. The
+        difference, in frames, is what the FIFO of way i must hold. A way that is itself the latest only has to cover
+        the unevenness of its own reading.
+        """
         links = []
         for node, sources in zip(self.nodes, self.sources, strict=True):
             fork = max(set.intersection(*(set(self._lags[source]) for source in sources)))
             lags = [self._lags[source][fork] for source in sources]
+            reads = [node.reads(index) for index in range(len(sources))]
+            starts = [(lag - each).most for lag, each in zip(lags, reads, strict=True)]
             own = []
             for index, (source, framing) in enumerate(zip(sources, node.inputs, strict=True)):
-                ahead = max((lag.most - lags[index].least for lag in lags[:index] + lags[index + 1 :]), default=0)
-                depth = node.intake + max(0, ceil(ahead * framing.beats))
-                stores = depth or framing.beats * SLOW > self.cycles_per_frame
-                own.append(Link(source, framing, Fifo.words(depth + Fifo.LATENCY + 4) if stores else 0))
+                waits = [start - lags[index].least for start in starts[:index] + starts[index + 1 :]]
+                ahead = max([*waits, -reads[index].least]) + reads[index].most
+                depth = node.intake + ceil(ahead * framing.beats)
+                needs_fifo = depth or framing.beats * SLOW > self.cycles_per_frame
+                own.append(Link(source, framing, Fifo.words(depth + _FIFO_SLACK) if needs_fifo else 0))
             links.append(own)
         return links

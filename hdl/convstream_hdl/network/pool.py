@@ -14,17 +14,21 @@ from numpy.typing import NDArray
 from ..cells import Family, Pipeline, Timed, delayed
 from ..cells.memory import lanes_of
 from ..cells.pipeline import to_signed
+from ..cost import Logic, Multipliers, Parts
 from ..params import Geometry, IntType
 from ..params.framing import lane_stream
 from ..requant import Requantization, Requantizer, RequantPlan
-from ..streams import Fifo, Loops
+from ..streams import Fifo, FifoPlan, Loops, QueuePlan
 from ..streams.chain import hold
-from ..streams.delay import loop_delay, loop_memories
+from ..streams.delay import loop_delay, loop_parts
 from ..streams.repack import repackers
 from ..window import WindowGenerator, WindowPlan
 from .flow import queued, spacing
 from .lag import Lag, data_lag, window_intake, window_lag
 from .nodes import PIPELINE_CYCLES, Node
+
+_FACTOR_TIME = 2
+"""The Weigher takes a cycle to choose a pixel's factor by its column, and one to choose by its row."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,24 +68,27 @@ class PoolNode(Node):
 
     @property
     def taps(self) -> int:
+        """The pixels in a window."""
         return self.geometry.taps if self.geometry else self.inputs[0].shape[0] * self.inputs[0].shape[1]
 
     @property
     def words(self) -> int:
-        """In a pixel."""
+        """The words in a pixel. A word is `lanes` channels."""
         return self.output.shape[-1] // self.lanes
 
     @property
     def results(self) -> int:
-        """Words in an output frame."""
+        """The words in an output frame."""
         return self.output.shape[0] * self.output.shape[1] * self.words
 
     @property
     def interval(self) -> int:
+        """The cycles that the period allows for each output word."""
         return max(1, self.period // self.results)
 
     @property
     def reduced_type(self) -> IntType:
+        """The type of a window's maximum or sum."""
         x = self.inputs[0].type
         return IntType.holding(x.min * self.taps + self.bias, x.max * self.taps + self.bias) if self.rule else x
 
@@ -98,9 +105,14 @@ class PoolNode(Node):
             rule=self.rule, input_type=sums, lanes=self.lanes, interval=self.interval, family=self.family
         )
 
+    @property
+    def _reduces(self) -> bool:
+        """Whether there is a Reducer. The greatest of one value needs none."""
+        return self.taps > 1 or self.rule is not None
+
     def blocks(self) -> dict[str, Any]:
         blocks: dict[str, Any] = {"window": WindowGenerator(self.window, family=self.family)} if self.window else {}
-        if self.taps > 1 or self.rule:
+        if self._reduces:
             blocks["reducer"] = Reducer(self)
         if not self.window:  # every result comes with the last pixel
             blocks["results"] = Fifo(lane_stream(self.reduced_type, self.lanes), depth=self.words, family=self.family)
@@ -116,23 +128,34 @@ class PoolNode(Node):
         leaving = self.results * max(weighing, self.requant.steps if self.requant else 1)
         return max(super().cycles, leaving, self.window.cycles_per_frame if self.window else 0)
 
-    @property
-    def multipliers(self) -> int:
-        weighing = self.family.dsps(self.lanes, self.reduced_type.bits, self.factor_type.bits)
-        return (self.requant.multipliers if self.requant else 0) + (0 if self.factors is None else weighing)
+    def parts(self) -> Parts:
+        bits = self.lanes * self.reduced_type.bits
+        yield from (self.window, self.requant, self.repack(self.lanes))
+        if self._reduces:
+            yield Logic.CONTROL, 1
+            yield Logic.COUNTER, (self.taps * self.words).bit_length()
+            yield Logic.ACCUMULATOR, bits
+            yield Logic.MUX, 0 if self.rule else bits
+            yield from loop_parts(bits, 1 if self.window else self.words)
+        if not self.window:
+            yield FifoPlan(bits, self.words)
+        if self.factors is not None:
+            assert self.requant
+            operands = self.reduced_type.bits, self.factor_type.bits
+            yield Multipliers(self.family.dsps(self.lanes, *operands))
+            yield Logic.COUNTER, self.results.bit_length()
+            latency = _FACTOR_TIME + self.family.multiply_latency(*operands)
+            yield QueuePlan(self.lanes * self.requant.input_type.bits, latency, spacing(self.period, self.results))
 
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        if self.window:
-            return self.window.route.memories
-        width = self.lanes * self.reduced_type.bits
-        return [(width, Fifo.words(self.words)), *loop_memories(width, self.words)]
+    def facts(self) -> dict[str, Any]:
+        return {"pe": self.lanes}
 
     @property
     def intake(self) -> int:
         return window_intake(self.window) if self.window else 0
 
     def lag(self, period: int) -> Lag:
+        """A global pool answers a whole frame late. The Reducer and the Requantizer can each hold one result."""
         if self.window is None:
             return Lag(0, 1 + 2 / self.words + PIPELINE_CYCLES / period)
         geometry = self.window.geometry

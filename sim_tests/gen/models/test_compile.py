@@ -14,7 +14,7 @@ import convstream
 from convstream import ConvstreamError
 from convstream.cli import main
 from convstream.emit.manifest import Folder
-from convstream.models.sizes import network_size
+from convstream.estimate import estimate
 from convstream.sim import Traffic, simulate
 from convstream.sim.simulation import HardwareError
 from convstream_boards import board_for
@@ -56,7 +56,7 @@ def test_a_frame_rate_and_a_board(model):
     assert fast.cycles_per_frame <= 200 and slow.multipliers == 3 < fast.multipliers
     design = convstream.compile(model, board="iCEBreaker")
     assert design.family.name == "ice40"
-    assert board_for("icebreaker").fits(network_size(design.plan, "ice40"))
+    assert board_for("icebreaker").fits(estimate(design.plan, "ice40"))
 
 
 @pytest.mark.parametrize(

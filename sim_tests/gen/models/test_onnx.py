@@ -135,14 +135,13 @@ def test_shared_models(name, shared):
 
 def test_every_unsupported_node_is_named_at_once(tmp_path):
     n = Onnx([1, 3, 6, 6])
-    x = n("Pad", n.qdq(n("Sigmoid", n.qdq("x", 0.02)), 0.01), [0, 0, 1, 1] * 2, mode="reflect")
-    x = n("Pad", n.qdq(n("Conv", x, conv_weights(n, 2, 3, 1, 1)), 0.1), [0, 1, 0, 1] * 2)
-    x = n("Mul", n("MaxPool", x, kernel_shape=[2, 2], flavour=3), 2.0)
+    x = n.qdq(n("LRN", n.qdq(n("LRN", n.qdq("x", 0.02), size=3), 0.01), size=3), 0.01)
+    x = n("MaxPool", n.qdq(n.conv(x, 2, 3, 1, 1), 0.1), kernel_shape=[2, 2], flavour=3)
     n.qdq(n("Relu", n("Relu", x, domain="com.example")), 0.01)
     onnx.save(n.model(), model := tmp_path / "m.onnx")
-    with pytest.raises(ConvstreamError, match="6 unsupported") as error:
+    with pytest.raises(ConvstreamError, match="cannot be compiled") as error:
         read_model(model)
-    for words in "Sigmoid 'sigmoid2_node'", "mode 'reflect'", "or the channels", "flavour=3", "Mul", "com.example":
+    for words in "LRN x 2 (", "first at 'lrn2_node'", "Conv x 1 (its weights", "flavour=3", "com.example":
         assert words in str(error.value)
 
 
@@ -150,17 +149,13 @@ def test_every_unsupported_node_is_named_at_once(tmp_path):
     ("build", "message"),
     [
         (lambda n: n.conv("x", 2, 3, 1, 1), "quantize_static"),
-        (lambda n: n("Conv", n.qdq("x", 0.1), conv_weights(n, 2, 3, 1, 1)), "needs a QuantizeLinear"),
         (lambda n: n.qdq(n.conv(n.qdq("x", 0.1), 2, 3, 1, 1), 0.1), "weights are not quantized"),
         (lambda n: n.qdq(n("Relu", n.qdq("x", [0.1, 0.2, 0.3])), 0.1), "scale for each channel"),
         (lambda n: n.qdq(n("Relu", n.qdq("x", 0.1)), 0.1, dtype=np.int16), "int16 activations"),
         (lambda n: n.qdq(n("Relu", n.qdq("x", 0.1)), 0.0), "a scale of 0"),
-        (lambda n: n.qdq(n("Pad", n.qdq("x", 0.1), [0, 1, 0, 1] * 2), 0.1), "pads the batch or the channels"),
-        (lambda n: n.qdq(n("Relu", n("Softmax", n.qdq("x", 0.1))), 0.1), "follows the softmax"),
+        (lambda n: n("GlobalMaxPool", n("Softmax", n.qdq("x", 0.1))), "follows the softmax"),
         (lambda n: n.qdq("x", 0.1), "no layer"),
         (lambda n: n.qdq(n("Add", n.qdq("x", 0.1), n.qdq("x", 0.2)), 0.1), "more than one way"),
-        (lambda n: n.qdq(n("Add", x := n.qdq("x", 0.1), n("GlobalMaxPool", x)), 0.1), "broadcasts"),
-        (lambda n: n.qdq(n("Add", x := n.qdq("x", 0.1), n("Transpose", x, perm=[0, 1, 3, 2])), 0.1), "transposed"),
         (lambda n: n.qdq(n("Conv", n.qdq("x", 0.1), n.qdq(n.weights(2, 3, 1, 1), [1, 2, 3])), 0.1), "within a filter"),
         (lambda n: n.qdq(n("Relu", "nowhere"), 0.1), "an input is missing"),
     ],

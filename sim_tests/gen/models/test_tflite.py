@@ -7,7 +7,6 @@ import pytest
 
 from convstream import ConvstreamError
 from convstream.models.readers import read_model
-from convstream.models.reference import streams
 from tflite_models import Tflite, litert, random_model
 
 
@@ -19,7 +18,7 @@ def check(path, inputs=None, name=None):
     integers = given.quantization.integers(inputs, graph.ends.ties) if inputs.dtype.kind == "f" else inputs
     frames = given.to_stream(integers).reshape(-1, *graph.input.shape)
     np.testing.assert_array_equal(
-        wanted.from_stream(streams(graph, frames)[-1]), litert(path, inputs, name), strict=False
+        wanted.from_stream(graph.streams(frames)[-1]), litert(path, inputs, name), strict=False
     )
     return [layer.title for layer in graph.layers]
 
@@ -47,7 +46,7 @@ CASES = {
     "residual": (lambda t: t.add(0, t.conv(0, 4), "relu"), ["conv 3x3", "add"]),
     "bias": (lambda t: t.add(t.constant([3, -100, 127, 9], np.int8, scale=0.01, zero=2), 0), ["bias add"]),
     "relu joins": (lambda t: t.unary(t.conv(0, 3), "RELU"), ["conv 3x3"]),
-    "relu stays": (lambda t: t.add(x := t.conv(0, 3), t.unary(x, "RELU6")), ["conv 3x3", "lookup", "add"]),
+    "relu stays": (lambda t: t.add(x := t.conv(0, 3), t.unary(x, "RELU6")), ["conv 3x3", "lookup"]),
     "pad joins": (lambda t: t.conv(t.pad(0, EDGES), 3), ["conv 3x3"]),
     "pad of a value": (lambda t: t.conv(t.pad(0, EDGES, 99), 3, padding="VALID"), ["conv 3x3"]),
     "pad stays": (lambda t: t.pool(t.pad(0, EDGES), "MAX", (3, 3), (1, 1), "SAME"), ["pad", "max 3x3"]),
@@ -108,7 +107,7 @@ def with_sums(operator, sums, scale, weight_scale=1.0):
 def test_the_rounding_rule_goes_by_operator(operator, expected, tmp_path):
     path = with_sums(operator, [7984], 1583594044 / 2**40).save(tmp_path / "m.tflite")
     check(path)
-    assert streams(read_model(path), np.zeros((1, 1, 1, 1), int))[-1].item() == expected
+    assert read_model(path).streams(np.zeros((1, 1, 1, 1), int))[-1].item() == expected
 
 
 @pytest.mark.parametrize("operator", ["CONV_2D", "FULLY_CONNECTED"])
@@ -125,7 +124,7 @@ def test_padding_never_wins_a_max_pool(tmp_path):
     t = Tflite((3, 3, 1), zero=0)
     t.pool(0, "MAX", (2, 2), (2, 2), "SAME")
     frame = -np.arange(1, 10).reshape(1, 3, 3, 1)
-    assert streams(read_model(t.save(tmp_path / "m.tflite")), frame)[-1].ravel().tolist() == [-1, -3, -7, -9]
+    assert read_model(t.save(tmp_path / "m.tflite")).streams(frame)[-1].ravel().tolist() == [-1, -3, -7, -9]
 
 
 def test_float_ends_and_softmax(tmp_path):
@@ -134,7 +133,7 @@ def test_float_ends_and_softmax(tmp_path):
     t.operator("DEQUANTIZE", [t.softmax(logits, beta=0.1)], t.tensor((1, 5), dtype=np.float32))
     path, inputs = t.save(tmp_path / "m.tflite"), t.random.integers(-300, 300, (6, 4, 4, 2)) / 8
     check(path, inputs, f"t{logits}")
-    reals = read_model(path).ends.real_output(litert(path, inputs, f"t{logits}"))
+    reals = read_model(path).ends.results([litert(path, inputs, f"t{logits}")], real=True).popitem()[1]
     np.testing.assert_allclose(reals, litert(path, inputs), atol=1 / 256)
 
 
@@ -162,19 +161,21 @@ def test_a_keras_flatten(tmp_path):
 def test_every_layer_of_the_shared_models(name, shared):
     graph = read_model(path := shared / "models" / name)
     frames = np.random.default_rng(0).integers(-128, 128, (1, *graph.input.shape))
-    for layer, ours in zip(graph.layers, streams(graph, frames)[1:], strict=True):
+    for layer, ours in zip(graph.layers, graph.streams(frames)[1:], strict=True):
         assert (ours.ravel() == litert(path, frames, layer.name).ravel()).all(), layer.name
 
 
 def test_every_unsupported_node_is_named_at_once(tmp_path):
     t = Tflite((6, 6, 2))
-    x = t.conv(t.unary(t.conv(0, 2), "LOGISTIC"), 2, act="tanh")
-    x = t.pad(t.reduce(x, axes=(3,), keep_dims=True), [(0, 0), (1, 0), (0, 0), (0, 1)])
-    t.unary(t.softmax(t.conv(x, 2)), "RELU")
-    with pytest.raises(ConvstreamError, match="5 unsupported") as error:
+    x = t.conv(t.unary(t.conv(0, 2), "L2_NORMALIZATION"), 2, act="tanh")
+    for _ in range(58):
+        x = t.unary(x, "L2_NORMALIZATION")
+    t.conv(t.softmax(t.reduce(x, axes=(2,), keep_dims=True)), 2)
+    with pytest.raises(ConvstreamError, match="cannot be compiled") as error:
         read_model(t.save(tmp_path / "m.tflite"))
-    for words in "node 1 LOGISTIC", "a fused TANH", "reduces axes [3]", "pads the batch or", "follows the softmax":
+    for words in "L2_NORMALIZATION x 59 (", "CONV_2D x 1 (a fused TANH", "reduces axes [2]", "follows the softmax":
         assert words in str(error.value)
+    assert len(str(error.value).partition("compiled")[2]) < 400
 
 
 def test_a_dilation_through_the_batch_says_how_to_convert(tmp_path):
@@ -182,15 +183,12 @@ def test_a_dilation_through_the_batch_says_how_to_convert(tmp_path):
     t.conv(
         t.operator("SPACE_TO_BATCH_ND", [0, t.constant([2, 2]), t.constant([[0, 0]] * 2)], t.like(0, (4, 3, 3, 2))), 2
     )
-    with pytest.raises(ConvstreamError, match=r"node 0 SPACE_TO_BATCH_ND.*batch_size=1"):
+    with pytest.raises(ConvstreamError, match=r"SPACE_TO_BATCH_ND.*batch_size=1"):
         read_model(t.save(tmp_path / "m.tflite"))
 
 
-def test_float_models_and_several_outputs_are_refused(tmp_path):
+def test_float_models_are_refused(tmp_path):
     t = Tflite((4,), None, dtype=np.float32)
     t.operator("RELU", [0], t.tensor((1, 4), dtype=np.float32))
     with pytest.raises(ConvstreamError, match="TFLiteConverter"):
         read_model(t.save(tmp_path / "m.tflite"))
-    t = Tflite((4,))
-    with pytest.raises(ConvstreamError, match="2 outputs"):
-        read_model(t.save(tmp_path / "m.tflite", [t.dense(0, 2), t.dense(0, 3)]))

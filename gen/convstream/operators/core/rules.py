@@ -11,17 +11,20 @@ from convstream_hdl import ConvstreamError, IntType, Requantization
 from convstream_hdl.requant import fixed_point
 from convstream_hdl.requant.rule import SHIFT_TYPE
 
-from ..ends import Quantization
-from .refusals import require
+from .layer import require
+from .quantization import Quantization
+from .values import FLOAT_BITS
 
 WIDE_MULTIPLIER = IntType(52, False)
-FLOAT_BITS = 24
-"""Of a float32's mantissa."""
+"""A multiplier may need the mantissa of a float64, to give what a runtime computes in that type."""
+_MOST_SHARED_BITS = 40
+"""Filters share their greatest shift unless that would make a multiplier wider than this."""
 _SPREAD_BITS = 7
 """Filters whose scales lie this close share one shift, which spares the hardware a barrel shifter."""
 
 
 def rule(multiplier: ArrayLike, shift: ArrayLike, rounding: str, output: Quantization) -> Requantization:
+    """Multiply, shift and round to the integers of `output`, with a multiplier for all filters or for each."""
     return Requantization(
         filters=np.size(multiplier),
         multiplier=multiplier,
@@ -29,17 +32,6 @@ def rule(multiplier: ArrayLike, shift: ArrayLike, rounding: str, output: Quantiz
         rounding=rounding,
         zero_point=output.zero,
         output_type=output.type,
-        multiplier_type=WIDE_MULTIPLIER,
-    )
-
-
-def clamped(old: Requantization, low: int, high: int) -> Requantization:
-    """`old`, and then a clamp."""
-    assert old.low is not None and old.high is not None
-    return Requantization(
-        **{name: getattr(old, name) for name in ("filters", "multiplier", "shift", "rounding", "zero_point")},
-        clamp=(min(max(old.low, low), high), min(max(old.high, low), high)),
-        output_type=old.output_type,
         multiplier_type=WIDE_MULTIPLIER,
     )
 
@@ -82,21 +74,26 @@ def like_double(scales: ArrayLike, reach: NDArray[np.int64], output: Quantizatio
         pairs = [(values[0], int(reach.max()))]
     spans = [_span(scale, most, steps) for scale, most in pairs]
     shifts = [_least_shift(*span) for span in spans]
-    if frexp(max(values))[1] + max(shifts) <= 40:
+    if frexp(max(values))[1] + max(shifts) <= _MOST_SHARED_BITS:
         shifts = [max(shifts)] * len(shifts)
     multipliers = [ceil(low * 2**shift) for (low, _), shift in zip(spans, shifts, strict=True)]
     return rule(np.resize(multipliers, len(values)), np.resize(shifts, len(values)), "half-away", output)
 
 
 def _span(scale: float, reach: int, steps: int) -> tuple[Fraction, Fraction]:
-    """The exact scales, from the first and below the second, that put every step at the same sum as `scale` does."""
+    """The exact scales, from the first and below the second, that put every step at the same sum as `scale` does.
+
+    The result passes k + 1/2 at `first[k]`, the least sum whose product in float64 gets there. Another scale s does
+    the same if first[k] x s >= k + 1/2 > (first[k] - 1) x s for every k. The tightest of those bounds are the answer.
+    """
     halves = np.arange(steps) + 0.5
     with np.errstate(divide="ignore", over="ignore"):
         first = np.minimum(np.maximum(np.floor(halves / scale) - 1, 0), reach + 1)
-    for _ in range(3):
+    for _ in range(3):  # the quotient less one is at most three short
         first += (first * scale < halves) & (first <= reach)
 
     def extreme(sums: NDArray[Any], valid: NDArray[Any], sign: int, default: int) -> Fraction:
+        """The greatest or, for a `sign` of -1, the least of halves / sums. Floats pick the few to compare exactly."""
         ratios = sign * halves[valid] / sums[valid]
         near = ratios >= ratios.max(initial=-np.inf) - np.abs(ratios) * 1e-15
         exact = [sign * Fraction(h) / int(n) for h, n in zip(halves[valid][near], sums[valid][near], strict=True)]
@@ -106,6 +103,7 @@ def _span(scale: float, reach: int, steps: int) -> tuple[Fraction, Fraction]:
 
 
 def _least_shift(low: Fraction, high: Fraction) -> int:
+    """The least shift for which some multiplier / 2**shift lies from `low` up to, but not at, `high`."""
     for shift in range(SHIFT_TYPE.max + 1):
         if ceil(low * 2**shift) < min(high * 2**shift, WIDE_MULTIPLIER.max):
             return shift

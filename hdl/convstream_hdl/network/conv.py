@@ -1,0 +1,53 @@
+"""A convolution as a layer of a network."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..cost import Parts
+from ..layer import LayerPlan
+from ..streams import RepackPlan
+from ..streams.repack import repackers
+from .lag import Lag, data_lag, window_intake, window_lag
+from .nodes import PIPELINE_CYCLES, Node
+
+_PIXEL_STAGES = 3
+"""The stages that can each hold a window for its whole time: replaying its patch, summing, and requantizing."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ConvNode(Node):
+    """A convolution. A fully connected layer is one of 1 x 1 over a single pixel."""
+
+    layer: LayerPlan
+    weights: NDArray[np.int64]
+    bias: NDArray[np.int64]
+
+    @property
+    def _repack(self) -> RepackPlan:
+        return self.repack(self.layer.output.lanes, self.layer.output.record)
+
+    def parts(self) -> Parts:
+        yield from (self.layer, self._repack)
+
+    def blocks(self) -> dict[str, Any]:
+        return {"conv": self.layer.component(self.weights, self.bias), **repackers("repack", [self._repack])}
+
+    @property
+    def cycles(self) -> int:
+        return max(super().cycles, self.layer.cycles_per_frame)
+
+    @property
+    def intake(self) -> int:
+        return window_intake(self.layer.window)
+
+    def lag(self, period: int) -> Lag:
+        """An algorithm that works on tiles also holds some results back, until they make whole rows."""
+        stages = _PIXEL_STAGES / self.layer.window.geometry.windows + self.layer.algorithm_plan.held_share
+        return Lag(data_lag(self.layer.geometry), window_lag(self.layer.window) + stages + PIPELINE_CYCLES / period)
+
+    def facts(self) -> dict[str, Any]:
+        layer = self.layer
+        return {"macs": layer.macs_per_frame, "simd": layer.simd, "pe": layer.pe, "algorithm": layer.chosen_algorithm}
