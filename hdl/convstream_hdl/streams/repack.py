@@ -174,7 +174,7 @@ class Repacker(wiring.Component):
         with m.If(take):
             m.d.sync += history.eq(Cat(history, self.i.payload)[taken * unit :])
 
-        payload = _from_top(history, surplus[: (taken - 1).bit_length()], unit, given * unit)
+        payload = _from_top(m, history, surplus[: (taken - 1).bit_length()], unit, given * unit)
         if ragged:
             tail = history[len(history) - given_last * unit :][:tail_bits]
             if given_last < given and plan.out_beats > 1:  # the next record's first beat may be in already
@@ -186,13 +186,16 @@ class Repacker(wiring.Component):
         return m
 
 
-def _from_top(value: Value, offset: Value, unit: int, width: int) -> Value:
+def _from_top(m: Module, value: Value, offset: Value, unit: int, width: int) -> Value:
     """The `width` bits that end `offset` units below the top of `value`, through a barrel shifter."""
     for bit in reversed(range(len(offset))):
         distance = unit << bit
         keep = width + distance - unit
         lowered = Cat(Const(0, distance), value)[: len(value)]
-        value = Mux(offset[bit], lowered[-keep:], value[-keep:])
+        # Each level is a signal: as an expression it would be built again for each of its two uses in the next.
+        level = Signal(keep, name=f"shifted_by_{1 << bit}")
+        m.d.comb += level.eq(Mux(offset[bit], lowered[-keep:], value[-keep:]))
+        value = level
     return value[-width:]
 
 

@@ -42,7 +42,7 @@ class RingPlan(Plan):
 
     @cached_property
     def _narrow(self) -> "RingPlan | None":
-        return self.narrowest and replace(self, walk=self.narrowest, narrowest=None)
+        return replace(self, walk=self.narrowest, narrowest=None) if self.narrowest else None
 
     @property
     def width(self) -> int:
