@@ -77,6 +77,7 @@ class Patches(Algorithm):
             split=True,
             interleave=sets,
             period=self.pace,
+            runtime_size=layer.runtime_size,
         )
         if array.folds == 1 or layer.storage_plan.replays_patches:
             return once

@@ -69,6 +69,8 @@ class LayerPlan(Plan):
     """The cycles that a frame may take. If the MAC array needs fewer, the other blocks are made no faster than this."""
     sink_wait: int = 0
     """The cycles that the sink may leave a beat of sums waiting, without holding the layer up."""
+    runtime_size: bool = False
+    """Whether the layer has its window generator's `size` port. `geometry` is then that of the largest image."""
     family: Family = GENERIC
 
     def __post_init__(self) -> None:
@@ -90,6 +92,8 @@ class LayerPlan(Plan):
             raise ConvstreamError(
                 f"the requantization is for {self.requantization.filters} filters, not {self.filters}"
             )
+        if self.runtime_size and not self.storage.built_in:
+            raise ConvstreamError("a size that is set at run time needs weights that are built in, not loaded or tiled")
         object.__setattr__(self, "algorithm", check_choice("algorithm", self.algorithm, ALGORITHM_NAMES))
         if lacking := BY_NAME[self.algorithm].refusal(self):
             raise ConvstreamError(f"algorithm {self.algorithm} needs {lacking}")

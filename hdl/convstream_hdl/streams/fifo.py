@@ -144,12 +144,6 @@ class ResultQueue(wiring.Component):
         # Results that have waited must leave without a gap, and for that they must fill the RAM's own pipeline.
         return slots if slots <= cls.MOST_REGISTERS else Fifo.words(slots + Ram.LATENCY * (wait > 0))
 
-    @classmethod
-    def memories(cls, width: int, latency: int, interval: int, wait: int = 0) -> list[tuple[int, int]]:
-        """(width, depth) of the RAM, if there is one."""
-        slots = cls.slots(latency, interval, wait)
-        return [(width, slots)] if slots > cls.MOST_REGISTERS else []
-
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         taken = self.o.valid & self.o.ready

@@ -55,6 +55,7 @@ class ConvLayer(wiring.Component):
 
     i: stream.Interface
     o: stream.Interface
+    size: Any
 
     def __init__(self, plan: "LayerPlan", weights: ArrayLike, bias: ArrayLike = 0) -> None:
         if not plan.storage.built_in:
@@ -62,10 +63,13 @@ class ConvLayer(wiring.Component):
         self.weights = plan.weight_type.check("weights", weights)
         self.bias = np.array(per_filter("bias", bias, HELD_BIAS_TYPE, plan.filters))
         self.plan = plan.fitted(self.weights, self.bias)
-        super().__init__({"i": In(self.plan.input.signature), "o": Out(self.plan.output.signature)})
+        size = {"size": In(self.plan.window.size_layout)} if plan.runtime_size else {}
+        super().__init__({"i": In(self.plan.input.signature), "o": Out(self.plan.output.signature), **size})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         array = MacArray(self.plan.mac, *self.plan.algorithm_plan.operands(self.weights, self.bias))
-        chain(m, self.i, self.plan.blocks(array), self.o)
+        chain(m, self.i, blocks := self.plan.blocks(array), self.o)
+        if self.plan.runtime_size:
+            m.d.comb += blocks["window"].size.eq(self.size)
         return m

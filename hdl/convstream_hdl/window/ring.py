@@ -13,7 +13,7 @@ from ..params.framing import lane_stream
 from ..streams import Loops, Skid
 from ..streams.chain import hold
 from .address import ZeroPadAddressUnit
-from .ring_plan import RingPlan as RingPlan
+from .ring_plan import RingPlan
 from .size import RuntimeSize
 
 

@@ -8,7 +8,6 @@ from itertools import accumulate
 
 from amaranth.utils import ceil_log2
 
-from ..cells import Ram
 from ..cost import Logic, Memory, Parts, Plan
 from ..params import IntType, ceil_div
 from .walk import ReadOrder, Walk
@@ -135,11 +134,6 @@ class RingPlan(Plan):
             _roundest(self.needed, self.depth - self.backtrack - OVERSHOOT),
             _roundest(self.depth + self.walk.lead + 1, (1 << self.pointer_bits) - furthest_jump),
         )
-
-    @property
-    def latency(self) -> int:
-        """Cycles from the word that a tap waits for to that tap's beat."""
-        return 3 + Ram.LATENCY + (self.depth.bit_count() > 1)
 
     @property
     def widest(self) -> int:

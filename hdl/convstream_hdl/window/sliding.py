@@ -10,6 +10,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ..cells import Family
+from ..labels import each
 from ..params.axis import Source
 from ..params.framing import lane_stream
 from ..streams import Loops
@@ -75,9 +76,9 @@ class SlidingWindow(wiring.Component):
             kept = Stalling(m, flowing & ~columns.draining).delay(flag, 1, name)
             return pipeline.delay(kept, across.time - across.control_time - 1, name)
 
-        row_inside = [of_row(rows.inside(each), f"row{r}_inside") for r, each in enumerate(plan.rows.sources)]
+        row_inside = [of_row(rows.inside(sources), "inside") for sources in each("row", plan.rows.sources)]
         column_inside = [
-            of_column(columns.inside(each), f"column{s}_inside") for s, each in enumerate(plan.columns.sources)
+            of_column(columns.inside(sources), "inside") for sources in each("column", plan.columns.sources)
         ]
         pad, ksize = Const(plan.pad_value, plan.element.bits).replicate(plan.channels), plan.columns.axis.ksize
         windows = Cat(

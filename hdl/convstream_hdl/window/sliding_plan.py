@@ -147,11 +147,6 @@ class SlidingPlan(Plan):
         )
 
     @property
-    def latency(self) -> int:
-        """Cycles from a window's last tap to its beat."""
-        return self.column_delays.time + 1
-
-    @property
     def widest(self) -> int:
         """The bits of the widest signal."""
         rams = (delays.bits * (delays.scan.taps - 1) for delays in (self.row_delays, self.column_delays))

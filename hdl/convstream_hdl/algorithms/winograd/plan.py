@@ -49,6 +49,8 @@ class Winograd(Algorithm):
     def refusal(cls, layer: "LayerPlan") -> str | None:
         if not layer.storage.built_in:
             return "weights that are built in, not loaded or tiled"
+        if layer.runtime_size:
+            return "a fixed image size"
         placement = layer.geometry.placement()
         needs = [
             ("ksize 3,3", list(layer.geometry.ksize), [3, 3]),
