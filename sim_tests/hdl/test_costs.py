@@ -10,7 +10,7 @@ from convstream_hdl import Family
 from convstream_hdl.cells import Ram
 
 DSP_CELLS = {"MULT18X18D": 1, "SB_MAC16": 1, "MULT18X18": 1, "MULT9X9": 0.5}
-KINDS = [kind for kind in DRAWS if kind not in ("address", "col2im", "backward")]
+KINDS = [kind for kind in DRAWS if kind not in ("address")]
 CASES = [pytest.param(kind, seed, marks=[pytest.mark.ci] * (seed >= 4)) for kind in KINDS for seed in range(12)]
 
 

@@ -10,6 +10,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from numpy.typing import ArrayLike, NDArray
 
+from ..cells import Family
+from ..cost import Parts, Plan
 from ..layer import ConvLayer, LayerPlan
 from ..params import Framing, Geometry
 from ..streams import chain
@@ -18,11 +20,13 @@ from .plan import Col2imPlan
 
 
 @dataclass(frozen=True)
-class BackwardPlan:
-    """`geometry` is the forward layer's. `products` turns each gradient pixel into a patch: see `transposing`."""
+class BackwardPlan(Plan):
+    """A layer that turns each pixel of the gradient into a patch, followed by col2im, which adds the patches up."""
 
     geometry: Geometry
+    """The forward layer's."""
     products: LayerPlan
+    """The layer that makes the patches: see `transposing`."""
     out_lanes: int | None = None
 
     @staticmethod
@@ -68,9 +72,11 @@ class BackwardPlan:
         return self.col2im.cycles_per_frame
 
     @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM and ROM."""
-        return self.layer.memories + self.col2im.memories
+    def family(self) -> Family:
+        return self.products.family
+
+    def parts(self) -> Parts:
+        yield from (self.layer, self.col2im)
 
 
 class BackwardLayer(wiring.Component):
@@ -93,6 +99,6 @@ class BackwardLayer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        col2im = Col2im(self.plan.col2im, family=self.plan.products.family)
+        col2im = Col2im(self.plan.col2im, family=self.plan.family)
         chain(m, self.i, {"products": self._products, "col2im": col2im}, self.o)
         return m

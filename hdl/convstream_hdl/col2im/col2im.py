@@ -43,7 +43,7 @@ class Col2im(wiring.Component):
         m.d.comb += [tile.ready.eq(store.room()), step.eq(tile.valid & tile.ready)]
         finished = OverlapAdder(m, engine, loops, step, self.family).add(self._taps(Pipeline(m), tile.payload))
 
-        words = lane_stream(plan.sum_type, engine.word).create(path=("words",))
+        words = lane_stream(plan.sum_type, engine.word_lanes).create(path=("words",))
         store.read(store.write(finished), words)
         chain(m, words, repackers("scatter", plan.scatter), self.o)
         return m

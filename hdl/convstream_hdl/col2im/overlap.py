@@ -14,46 +14,50 @@ ROUND_TRIP = 14
 
 @dataclass(frozen=True)
 class Overlap:
-    """The pixel under tap t of window n is next met by tap t - `step` of window n + `lag`.
+    """How the windows along `axis` share pixels. A *tap* is one position of the kernel.
 
-    So a running sum is handed from tap to tap over a fixed distance, until a tap has nobody to give it to.
-    The methods return the windows in which a tap does each of these things.
+    Tap t of window n lies on pixel n * stride + t * dilation - pad. The next window to meet that pixel is
+    n + `window_step`, with its tap t - `tap_step`, for the least steps with window_step * stride = tap_step * dilation.
+    So a pixel's running sum is handed from tap to tap over a fixed distance. One tap *gives* it and the next *takes*
+    it, until a tap has nobody to give it to, and *finishes* the pixel.
     """
 
     axis: Axis
 
     @property
-    def step(self) -> int:
+    def tap_step(self) -> int:
         return self.axis.stride // gcd(self.axis.stride, self.axis.dilation)
 
     @property
-    def lag(self) -> int:
+    def window_step(self) -> int:
         return self.axis.dilation // gcd(self.axis.stride, self.axis.dilation)
 
     @property
     def givers(self) -> range:
         """The taps that ever hand a sum on."""
-        return range(self.step, self.axis.ksize if self.lag < self.axis.out else 0)
+        return range(self.tap_step, self.axis.ksize if self.window_step < self.axis.out else 0)
 
     def gives(self, tap: int) -> range:
-        return range(self.axis.out - self.lag if tap in self.givers else 0)
+        """The windows in which `tap` hands its sum on."""
+        return range(self.axis.out - self.window_step if tap in self.givers else 0)
 
     def takes(self, tap: int) -> range:
-        return range(self.lag, self.axis.out if tap + self.step in self.givers else 0)
+        """The windows in which `tap` is handed a sum."""
+        return range(self.window_step, self.axis.out if tap + self.tap_step in self.givers else 0)
 
     def finishes(self, tap: int) -> range:
-        """Where it is the last to meet a pixel of the image."""
+        """The windows in which `tap` is the last to meet a pixel of the image."""
         inside = self.axis.inside(tap)
         return range(max(inside.start, self.gives(tap).stop), inside.stop)
 
     def pixels(self, tap: int, windows: range) -> range:
-        """What `tap` meets in these windows."""
+        """The pixels that `tap` meets in these windows."""
         axis = self.axis
         start = windows.start * axis.stride + tap * axis.dilation - axis.before
         return range(start, start + len(windows) * axis.stride, axis.stride) if windows else range(0)
 
     def counts(self) -> NDArray[np.int64]:
-        """The windows that meet each pixel."""
+        """For each pixel, how many windows meet it."""
         counts = np.zeros(self.axis.size, np.int64)
         for tap in range(self.axis.ksize):
             met = self.pixels(tap, self.axis.inside(tap))
@@ -61,19 +65,20 @@ class Overlap:
         return counts
 
     def complete(self, frames: int = 1) -> NDArray[np.int64]:
-        """For each window of so many frames, the pixels that no later window changes."""
+        """For each window of so many frames, how many pixels from the start no later window changes."""
         axis = self.axis
         corners = np.arange(1, axis.out) * axis.stride - axis.before
         return self._repeated(np.append(corners, axis.size), frames)
 
     def claimed(self, frames: int = 1) -> NDArray[np.int64]:
-        """For each window of so many frames, the pixels up to the last that it finishes or completes."""
+        """For each window of so many frames, how many pixels from the start need room once it has passed."""
         axis, windows = self.axis, np.arange(self.axis.out)
-        last_tap = np.where(windows < axis.out - self.lag, min(self.step, axis.ksize), axis.ksize) - 1
+        last_tap = np.where(windows < axis.out - self.window_step, min(self.tap_step, axis.ksize), axis.ksize) - 1
         reach = windows * axis.stride - axis.before + last_tap * axis.dilation + 1
         return self._repeated(np.maximum(reach, self.complete()), frames)
 
     def _repeated(self, ends: NDArray[np.int64], frames: int) -> NDArray[np.int64]:
+        """One frame's counts of pixels, continued through the frames that follow."""
         return (ends.clip(0, self.axis.size) + self.axis.size * np.arange(frames)[:, None]).ravel()
 
 
@@ -81,7 +86,9 @@ def rows_to_hold(rows: Overlap, writing: int, reading: int) -> int:
     """The finished rows to keep, so that the busier of a writer and a reader never waits.
 
     They take `writing` cycles for a row of windows and `reading` for a row of pixels. The writer starts a row
-    only when there is room for all that it claims, and the reader only when the row is complete.
+    only when there is room for all that it claims, and the reader only when the row is complete. The busier
+    side is given an even pace and the other the best pace that suits it. The answer is the most rows that are then
+    claimed and not yet freed, over enough frames for the pattern to settle.
     """
     axis = rows.axis
     frames = 3 + 2 * ROUND_TRIP // (writing * axis.out)

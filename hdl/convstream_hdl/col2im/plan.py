@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
 
+from ..cost import Parts, Plan
 from ..errors import ConvstreamError, check_int
 from ..params import Axis, Framing, Geometry, IntType, divisors
 from ..params.framing import MAX_LANES
@@ -21,39 +22,34 @@ MAX_HELD = 4 * MAX_BUFFER
 
 @dataclass(frozen=True)
 class Route:
-    """repack -> engine -> repack. The engine's cells are `pixels` wide, and its beats hold `windows` windows."""
+    """One way to build col2im: a repacker `before` the engine, and another `after` it."""
 
     before: RepackPlan
     engine: EnginePlan
     after: RepackPlan
     pixels: int = 1
+    """The pixels in each of the engine's cells."""
     windows: int = 1
+    """The windows in each of the engine's beats."""
 
     @property
-    def tile(self) -> int:
-        """The elements that the engine adds at once."""
-        engine = self.engine
-        return engine.word * len(engine.lanes(engine.rows.axis)) * len(engine.lanes(engine.columns.axis))
-
-    @property
-    def cost(self) -> int:
-        """A rough area, to choose among routes that are fast enough."""
-        return 4 * self.tile * self.engine.sum_type.bits + self.before.area + self.after.area
+    def area(self) -> int:
+        """A rough size in bits of logic, to choose among routes that are fast enough. A lane has about 4 registers."""
+        return 4 * self.engine.beat_lanes * self.engine.sum_type.bits + self.before.area + self.after.area
 
 
 @dataclass(frozen=True, kw_only=True)
-class Col2imPlan:
-    """Patches of (Ho, Wo, K) in, as a WindowPlan with the same `lanes` and `block` gives them; (H, W, C) out.
-
-    `period` is the cycles that the source takes for a frame, if col2im need be no faster.
-    """
+class Col2imPlan(Plan):
+    """Takes patches of (Ho, Wo, K), as a WindowPlan with the same `lanes` and `block` gives them, and gives (H, W, C)."""
 
     geometry: Geometry
     element: IntType
     lanes: int = 1
     out_lanes: int | None = None
     block: int | None = None
+    """A patch comes in blocks of so many channels, each in (r, s, c) order. By default there is one block."""
     period: int = 0
+    """The cycles that the source takes for a frame, if col2im need be no faster."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "element", IntType.parse(self.element, "element"))
@@ -69,6 +65,7 @@ class Col2imPlan:
 
     @cached_property
     def _overlaps(self) -> list[int]:
+        """The most windows that meet one pixel, down the rows and along the columns."""
         return [max(1, int(Overlap(axis).counts().max())) for axis in (self.geometry.rows, self.geometry.columns)]
 
     @property
@@ -77,6 +74,7 @@ class Col2imPlan:
         return self._overlaps[0] * self._overlaps[1]
 
     def _holding(self, count: int) -> IntType:
+        """The narrowest type that holds the sum of `count` elements."""
         element = self.element
         bits = IntType.holding(count * element.min, count * element.max).bits
         return IntType(bits if element.signed else bits - 1, element.signed)
@@ -101,28 +99,21 @@ class Col2imPlan:
         default = min(self.lanes, pixels * self.geometry.channels)
         return Framing(self.geometry.in_shape, self.out_lanes or default, self.sum_type)
 
-    @property
-    def bound(self) -> int:
-        """No col2im with these ports can take fewer cycles for a frame."""
-        return max(self.input.beats, self.output.beats)
-
     @cached_property
     def route(self) -> Route:
         """The smallest route that keeps up, or else the fastest."""
-        route = min(self._routes(), key=lambda route: (route.engine.cycles, route.cost))
-        if (held := sum(route.engine.banks.values()) * route.engine.word) > MAX_HELD:
+        route = min(self._routes(), key=lambda route: (route.engine.cycles, route.area))
+        if (held := sum(route.engine.banks.values()) * route.engine.word_lanes) > MAX_HELD:
             raise ConvstreamError(f"col2im's rows are too large: {held:,} elements, the limit is {MAX_HELD:,}")
         return route
 
     @property
     def cycles_per_frame(self) -> int:
-        """With a source that takes `period`."""
+        """The cycles for a frame, behind a source that takes `period`."""
         return self.route.engine.cycles
 
-    @property
-    def memories(self) -> list[tuple[int, int]]:
-        """(width, depth) of each RAM."""
-        return self.route.engine.memories
+    def parts(self) -> Parts:
+        yield from (self.route.before, self.route.engine, *self.scatter)
 
     @property
     def _block(self) -> int:
@@ -130,21 +121,22 @@ class Col2imPlan:
         return self.block or channels if self.geometry.taps > 1 else channels
 
     def _routes(self) -> Iterator[Route]:
+        """Those that take one tap a cycle, then those that take all taps of one window or of several."""
         channels, block = self.geometry.channels, self._block
         for word in divisors(block):
             yield self._route(word, block // word)
         wide = [self._route(word, None) for word in divisors(channels) if word % block == 0]
         for windows in sorted({1, self.input.pixels_per_beat}):
             wide += [self._route(channels, None, n, windows) for n in self._cell_widths(windows) if n * windows > 1]
-        yield from (route for route in wide if route.tile <= MAX_TILE)
+        yield from (route for route in wide if route.engine.beat_lanes <= MAX_TILE)
 
     def _route(self, word: int, block_words: int | None, pixels: int = 1, windows: int = 1) -> Route:
         geometry, output = self.geometry, self.output
         engine = EnginePlan(
             rows=Overlap(geometry.rows),
             columns=Overlap(self._cell_columns(pixels, windows)),
-            words=geometry.channels // word,
-            word=word * pixels,
+            cell_words=geometry.channels // word,
+            word_lanes=word * pixels,
             block_words=block_words,
             row_type=self._holding(self._overlaps[1]),
             sum_type=self.sum_type,
@@ -156,7 +148,9 @@ class Col2imPlan:
         if pixels == 1:
             return Route(before, engine, RepackPlan(self.sum_type, output.record, word, output.lanes), 1, windows)
         whole = output.lanes % geometry.channels == 0
-        after = RepackPlan(self.sum_type, geometry.columns.size * word, engine.word, output.lanes if whole else word)
+        after = RepackPlan(
+            self.sum_type, geometry.columns.size * word, engine.word_lanes, output.lanes if whole else word
+        )
         return Route(before, engine, after, pixels, windows)
 
     @property
@@ -178,9 +172,9 @@ class Col2imPlan:
     def wiring(self) -> list[list[int]]:
         """For each (row lane, column lane, element) of the engine, the elements of its input beat that add up to it."""
         route, axis, block = self.route, self.geometry.columns, self._block
-        if route.engine.serial:
-            return [[lane] for lane in range(route.tile)]
-        word, cells = route.engine.word // route.pixels, route.engine.columns.axis
+        if route.engine.one_tap:
+            return [[lane] for lane in range(route.engine.beat_lanes)]
+        word, cells = route.engine.word_lanes // route.pixels, route.engine.columns.axis
         start, step = cells.before * route.pixels - axis.before, axis.dilation // cells.dilation
         places = (
             (r * cells.ksize * route.pixels + start + window * axis.stride + s * step) * word + first + channel
@@ -190,7 +184,7 @@ class Col2imPlan:
             for s in range(axis.ksize)
             for channel in range(block)
         )
-        sources: list[list[int]] = [[] for _ in range(route.tile)]
+        sources: list[list[int]] = [[] for _ in range(route.engine.beat_lanes)]
         for lane, place in enumerate(places):
             sources[place].append(lane)
         return sources

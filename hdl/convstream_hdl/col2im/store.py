@@ -16,15 +16,16 @@ from .overlap import Overlap
 
 
 class RowStore:
-    """RAMs in `m`, and the two counts of rows that keep their writer and reader apart.
+    """Builds RAMs in `m`, and the two counts of rows that keep their writer and reader apart.
 
-    One tap at a time goes to its pixel's address in a ring. Of many taps at once, each has a bank of its own,
-    and finishes its pixels in the order that they are read.
+    `loops` follows col2im's input, and moves with each `step`. If a beat holds one tap, its word goes to its pixel's
+    address in a ring buffer. If it holds all taps, each (row `r`, column `s`) of the kernel has a bank of its own.
+    A tap finishes its pixels in the order that they are read, so a bank needs only a counter on each side.
     """
 
     def __init__(self, m: Module, plan: EnginePlan, loops: Loops, step: Value, family: Family) -> None:
         self.m, self.plan, self.loops, self.step = m, plan, loops, step
-        width = plan.word * plan.sum_type.bits
+        width = plan.word_lanes * plan.sum_type.bits
         self.banks = {place: Ram(width=width, depth=depth, family=family) for place, depth in plan.banks.items()}
         for (r, s), ram in self.banks.items():
             m.submodules[f"bank_{r}_{s}"] = ram
@@ -40,7 +41,7 @@ class RowStore:
         return ~spare[-1]
 
     def _for_row(self, values: NDArray[np.int64]) -> Value:
-        """The value for the present row of windows. They come in a few runs."""
+        """The one of `values` for the present row of windows. Equal ones come in runs, so few need multiplexers."""
         chosen: Value = Const(0, 1)
         start = 0
         for value, run in groupby(values.tolist()):
@@ -53,7 +54,7 @@ class RowStore:
         m, plan = self.m, self.plan
         for place, ram in self.banks.items():
             m.d.comb += [ram.w_en.eq(finished.flags[place]), ram.w_data.eq(Cat(finished.words[place]))]
-            if plan.serial:
+            if plan.one_tap:
                 m.d.comb += ram.w_addr.eq(delayed(m, self._address(ram.depth), finished.time - 1, "address"))
             else:
                 self._count(f"written_{place[0]}_{place[1]}", ram.w_addr, ram.depth, ram.w_en)
@@ -64,16 +65,22 @@ class RowStore:
         return ~waiting[-1]
 
     def _count(self, name: str, address: Signal, depth: int, step: Value) -> None:
+        """Make `address` count steps, modulo `depth`."""
         self.m.submodules[name] = loops = Loops({"address": depth}, step)
         self.m.d.comb += address.eq(loops.index("address"))
 
     def _address(self, depth: int) -> Value:
-        """Of each step's word in the ring, a cycle after the step. Two adders race, for a wrap and for none."""
+        """The address of each step's word in the ring, a cycle after the step.
+
+        When a loop advances, the address moves by that loop's stride, less what the loops inside it have travelled.
+        To keep the modulo off the critical path, one adder adds that increment, another adds it less `depth`, and the
+        sign of the second sum chooses between them.
+        """
         m, plan, travelled, increments = self.m, self.plan, 0, {}
         for name, (count, stride) in reversed(plan.loops.items()):
             increments[name] = stride - travelled
             travelled += (count - 1) * stride
-        lead = plan.rows.axis.before * plan.row_words + plan.columns.axis.before * plan.words
+        lead = plan.rows.axis.before * plan.row_words + plan.columns.axis.before * plan.cell_words
         address, sums = Signal(range(depth), init=-lead % depth), []
         for less in 0, depth:
             choice: Any = (plan.rows.axis.size * plan.row_words - travelled) % depth - less
@@ -93,7 +100,7 @@ class RowStore:
         m, plan = self.m, self.plan
         flowing = Signal()
         step = Signal(name="reading")
-        raster = {"row": plan.rows.axis.size, "column": plan.columns.axis.size, "word": plan.words}
+        raster = {"row": plan.rows.axis.size, "column": plan.columns.axis.size, "word": plan.cell_words}
         m.submodules.raster = loops = Loops(raster, step)
         m.d.comb += [
             flowing.eq(~o.valid | o.ready),
@@ -112,7 +119,7 @@ class RowStore:
             hit = rows[r] & columns[s]
             hits = Signal(Ram.LATENCY)
             m.d.comb += ram.r_en.eq(flowing)
-            self._count(f"read_{r}_{s}", ram.r_addr, ram.depth, step if plan.serial else step & hit)
+            self._count(f"read_{r}_{s}", ram.r_addr, ram.depth, step if plan.one_tap else step & hit)
             with m.If(flowing):
                 m.d.sync += hits.eq(Cat(hit, hits))
             words.append(Mux(hits[-1], ram.r_data, 0))
@@ -127,10 +134,10 @@ class RowStore:
             with self.m.If(step & loops.advances(name)):
                 self.m.d.sync += phase.eq(Mux(loops.wraps(name) | (phase == stride - 1), 0, phase + 1))
         own = [overlap.pixels(tap, overlap.finishes(tap)) for tap in range(overlap.axis.ksize)]
-        if self.plan.serial and sum(map(len, own)) == overlap.axis.size:
+        if self.plan.one_tap and sum(map(len, own)) == overlap.axis.size:
             return [Const(1, 1)]
         hits = [loops.within(name, pixels) & (phase == pixels.start % stride) for pixels in own]
-        return [Cat(hits).any()] if self.plan.serial else hits
+        return [Cat(hits).any()] if self.plan.one_tap else hits
 
 
 def _either(words: list[Value]) -> Value:
