@@ -82,6 +82,12 @@ class OverlapAdder:
         for total, x, carried in zip(sums, words, earlier, strict=True):
             self.m.d.comb += total.eq(x + Mux(taking, carried, Const(0, carried.shape())))
 
+    def _lanes(self, word: Value, element: IntType) -> list[Value]:
+        """The elements of `word`. They are cut from a signal, since Amaranth copies an expression for every cut."""
+        earlier = Signal(len(word))
+        self.m.d.comb += earlier.eq(word)
+        return lanes_of(earlier, element)
+
     def _registered(self, sums: Grid, name: str) -> Grid:
         return {place: [delayed(self.m, total, 1, name) for total in word] for place, word in sums.items()}
 
@@ -97,7 +103,7 @@ class OverlapAdder:
             for gap in filter(None, (1, plan.distance("column") - 1)):  # a register keeps the adder from any RAM
                 earlier = delay_line(self.m, "columns", earlier, 2, gap, self._moving(time), self.family)[0]
             taking = self._in_windows("column", plan.columns.takes, 0, time)
-            self._join(_flat(sums, takers), _flat(words, takers), lanes_of(earlier, plan.row_type), taking)
+            self._join(_flat(sums, takers), _flat(words, takers), self._lanes(earlier, plan.row_type), taking)
         return self._registered(sums, "row_sum")
 
     def _down(self, words: Grid, time: int) -> Grid:
@@ -113,7 +119,7 @@ class OverlapAdder:
             else:
                 earlier = self._queue(s, depth, Cat(_flat(totals, givers)), links[0][0], time)
             taking = self._in_windows("row", plan.rows.takes, 0, time)
-            self._join(_flat(sums, takers), _flat(words, takers), lanes_of(earlier, plan.sum_type), taking)
+            self._join(_flat(sums, takers), _flat(words, takers), self._lanes(earlier, plan.sum_type), taking)
         return totals
 
     def _queue(self, lane: int, depth: int, given: Value, giver: int, time: int) -> Value:

@@ -40,7 +40,7 @@ class Route:
 
 @dataclass(frozen=True, kw_only=True)
 class Col2imPlan(Plan):
-    """Takes patches of (Ho, Wo, K), as a WindowPlan with the same `lanes` and `block` gives them, and gives (H, W, C)."""
+    """Takes patches (Ho, Wo, K), as a WindowPlan with the same `lanes` and `block` gives them, and gives (H, W, C)."""
 
     geometry: Geometry
     element: IntType
