@@ -32,7 +32,10 @@ KEYWORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 # The top module's ports, and Yosys's numbered wires.
-_TAKEN = re.compile(r"clk|rst|[sm]_axis(_\w+)?_t(data|valid|ready|last|user)|(short|long)_frame|_\d+_")
+_TAKEN = re.compile(
+    r"clk|rst|[sm]_axis(_\w+)?_t(data|valid|ready|last|user)|s_axil_(aw|w|b|ar|r)(addr|data|strb|resp|valid|ready)"
+    r"|(short|long)_(frame|line)|_\d+_"
+)
 _VENDOR_CELLS = {cell for family in VENDOR_FAMILIES.values() for cell in (*family.models(), *family.bench_models)}
 
 

@@ -1,6 +1,5 @@
 """Checking a generated folder against its reference."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -8,9 +7,8 @@ from typing import Annotated
 import numpy as np
 
 from convstream_hdl.errors import ConvstreamError, check_int
-from convstream_hdl.params import Framing
 
-from .beats import from_beats, to_beats
+from .beats import to_beats
 from .designs import Design
 from .designs.base import Frames
 from .emit.manifest import Folder, FolderSource, edited_note, opened
@@ -18,6 +16,7 @@ from .files import PathLike
 from .options import Help
 from .sim.job import Progress, Traffic
 from .sim.layers import first_wrong_layer
+from .sim.marking import aligned, wrong_frames
 from .sim.simulation import HardwareError, Simulation, Simulator, Waveform, check_size, choose_simulator, simulate
 from .synthesis.netlist import synthesized
 
@@ -61,15 +60,6 @@ def stimulus(design: Design, count: int, seed: int) -> Frames:
     return np.stack(frames[:count] + [noise() for _ in range(count - len(frames))])
 
 
-def framed(frames: Frames, framing: Framing | None, lengths: Sequence[int] | None) -> Frames:
-    """What a core behind `tuser` makes of frames that were cut or extended to `lengths` beats."""
-    if framing is None or lengths is None:
-        return frames
-    beats = to_beats(frames, framing).reshape(len(frames), framing.beats, -1)
-    beats[np.arange(framing.beats) >= np.array(lengths)[:, None]] = 0
-    return from_beats(beats.reshape(-1, framing.port_words), framing)
-
-
 def check_values(given: Frames, expected: Frames, when: str = "", first: int = 0) -> None:
     """Raise HardwareError at the first value that differs, in a batch whose frames count from `first`."""
     if (wrong := given != expected).any():
@@ -94,13 +84,18 @@ def check_period(folder: Folder, steady: Simulation) -> None:
     check_period(folder, simulate(folder, stimulus(folder.design, frames, 0), simulator=steady.simulator))
 
 
-def compare(folder: Folder, result: Simulation, expected: Frames, when: str = "") -> None:
-    """Raise HardwareError at the first value that differs, or at fill bits that are not zero."""
-    check_values(result.frames, expected, when)
-    framing = folder.output
-    filled = framing.record % framing.lanes or framing.lanes * framing.type.bits % 8
-    if filled and (result.beats != to_beats(expected, framing)).any():
-        raise HardwareError(f"the unused bits of an output beat are not zero{when}")
+def compare(folder: Folder, result: Simulation, expected: Frames | list[Frames], when: str = "") -> None:
+    """Raise HardwareError at the first value that differs, or at fill bits that are not zero.
+
+    `expected` is a batch, or a list with a batch for each output.
+    """
+    batches = expected if isinstance(expected, list) else [expected]
+    for (name, framing), given, right in zip(folder.outputs.items(), result.outputs, batches, strict=True):
+        where = f" on {name}" * (len(batches) > 1) + when
+        check_values(given.frames, right, where)
+        filled = framing.record % framing.lanes or framing.lanes * framing.type.bits % 8
+        if filled and (given.beats != to_beats(right, framing)).any():
+            raise HardwareError(f"the unused bits of an output beat are not zero{where}")
 
 
 def verify(
@@ -120,7 +115,7 @@ def verify(
 
     The first pass runs `frames` frames at full rate, and checks `cycles_per_frame`. Two more, of two frames
     each, follow a reset in mid-frame, with `gaps` and `stalls` in single cycles and then in bursts.
-    With `tuser`, a fourth has a short frame, a long one and a whole one.
+    With frame markers, a fourth has a short frame, a long one and a whole one; for video, short and long lines too.
     `waveform` is a VCD file to write, of the first pass or of the one that fails.
 
     `netlist` simulates what Yosys makes of the design for `family`: the folder's target, or ice40 if generic.
@@ -139,7 +134,7 @@ def verify(
         if netlist:
             stored, described = stack.enter_context(synthesized(stored, family))
         inputs = stimulus(stored.design, frames, seed)
-        expected = stored.design.reference(inputs)
+        expected = stored.design.references(inputs)
         total = frames + 4 + 3 * stored.tuser
 
         def check(
@@ -148,7 +143,7 @@ def verify(
             count: int,
             before: int,
             wave: PathLike | None = None,
-            lengths: list[int] | None = None,
+            lengths: list[list[int]] | None = None,
         ) -> Simulation:
             advance = progress and (lambda done, _: progress(before * beats + done, total * beats))
             sent = inputs[:count]
@@ -156,7 +151,9 @@ def verify(
                 result = simulate(
                     stored, sent, lengths=lengths, traffic=traffic, simulator=simulator, waveform=wave, progress=advance
                 )
-                right = stored.design.reference(framed(sent, stored.input, lengths)) if lengths else expected[:count]
+                right = [batch[:count] for batch in expected]
+                if lengths:
+                    right = stored.design.references(aligned(sent, stored.ports.inputs[0], lengths))
                 compare(stored, result, right, when)
             except HardwareError as error:
                 if waveform and not wave:
@@ -170,10 +167,15 @@ def verify(
         check(" under gaps and stalls", paused, 2, frames)
         check(" under long pauses", replace(paused, burst=64, reset_at=min(period, 500) + 30), 2, frames + 2)
         if stored.input and stored.tuser:
-            whole = stored.input.beats
-            check(" after a short and a long frame", paused, 3, frames + 4, None, [whole // 2 or 1, whole + 3, whole])
+            check(" after a short and a long frame", paused, 3, frames + 4, None, wrong_frames(stored.ports.inputs[0]))
         check_period(stored, steady)
         latency = steady.frame_ends[0] + 1
         return Verification(
-            steady.simulator, total, total * expected[0].size, period, latency, described, tuple(edited)
+            steady.simulator,
+            total,
+            total * sum(batch[0].size for batch in expected),
+            period,
+            latency,
+            described,
+            tuple(edited),
         )

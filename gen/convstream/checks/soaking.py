@@ -19,9 +19,10 @@ from ..files import PathLike
 from ..options import Help
 from ..sim import Traffic, simulate
 from ..sim.job import Progress
+from ..sim.marking import aligned, random_frames
 from ..sim.simulation import Simulator, choose_simulator
 from ..tools import ToolError, run_tool
-from ..verifying import check_period, compare, framed, stimulus
+from ..verifying import check_period, compare, stimulus
 from .draws import DRAWS, draw
 
 
@@ -63,9 +64,13 @@ def lint(folder: Folder) -> None:
 
 
 def soak_design(kind: str, seed: int) -> Design:
-    """One in five designs with an input has `tuser`."""
-    design = draw(kind, seed)
-    return design.rebuilt(tuser=True) if design.input and Random(f"tuser {kind} {seed}").random() < 0.2 else design
+    """Of the designs with an input, some get `tuser` or `video`. Of all designs, some get `register_ports`."""
+    design, random = draw(kind, seed), Random(f"tuser {kind} {seed}")
+    markers = (
+        random.choices(["tuser", "tuser" if kind == "mac" else "video", None], [1, 1, 4])[0] if design.input else None
+    )
+    flags = [markers] * bool(markers) + ["register_ports"] * (random.random() < 0.15)
+    return design.rebuilt(**dict.fromkeys(flags, True)) if flags else design  # type: ignore[arg-type]
 
 
 def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) -> None:
@@ -77,7 +82,7 @@ def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) ->
         frames = stimulus(design, 8, seed)
         frames = frames[random.sample(range(8), 4)]
         steady = simulate(folder, frames, simulator=simulator)
-        compare(folder, steady, design.reference(frames))
+        compare(folder, steady, design.references(frames))
         check_period(folder, steady)
         shares = [0, 0.1, 0.5, 0.7]
         # A stalled sink fills every queue, and a slow source empties them.
@@ -92,10 +97,10 @@ def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) ->
             )
             sent, lengths = frames[random.sample(range(4), random.choice([1, 2, 2, 3]))], None
             if design.input and design.tuser:
-                whole = design.input.beats
-                lengths = [random.choice([whole, random.randint(1, 2 * whole)]) for _ in sent[1:]] + [whole]
+                lengths = random_frames(design.ports.inputs[0], len(sent), random)
             result = simulate(folder, sent, lengths=lengths, traffic=traffic, simulator=simulator)
-            compare(folder, result, design.reference(framed(sent, design.input, lengths)), f" under {traffic}")
+            arrived = aligned(sent, design.ports.inputs[0], lengths) if lengths else sent
+            compare(folder, result, design.references(arrived), f" under {traffic}")
 
 
 def _attempt(kind: str, seed: int, simulator: str, linted: bool, keep: Path | None) -> Failure | None:

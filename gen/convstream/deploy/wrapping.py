@@ -14,7 +14,7 @@ from ..emit.verilog import convert
 def only_input(folder: Folder) -> Framing:
     if folder.input is None or folder.side_inputs:
         raise ConvstreamError(
-            f"the serial link feeds one input stream, but this design has {len(folder.input_ports)}: "
+            f"the serial link feeds one input stream, but this design has {len(folder.ports.inputs)}: "
             "use it in a top level of your own"
         )
     return folder.input

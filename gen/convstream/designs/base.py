@@ -12,7 +12,7 @@ from amaranth.lib import wiring
 from numpy.typing import NDArray
 
 from convstream_boards.families import family_for
-from convstream_hdl.edge import Edge, Ports
+from convstream_hdl.edge import Edge, Ports, RegisterSlices
 from convstream_hdl.params import Framing
 
 from ..files import PathLike
@@ -84,17 +84,27 @@ class Design(ABC):
         """Return what the hardware must give for a batch of input frames."""
 
     def core(self) -> wiring.Component:
-        """Return a new Amaranth component: the datapath, inside an `Edge` if the design has frame markers."""
-        return self.edge() if self.tuser else self.datapath()
+        """Return a new Amaranth component: the datapath, inside whatever the options put around it."""
+        return self.behind_ports() if self.tuser or self._has("register_ports") else self.datapath()
 
-    def edge(self) -> Edge:
-        """Return the datapath with all that lies between it and the design's ports."""
+    def behind_ports(self) -> wiring.Component:
+        """Return a new component that has the members which `ports` lists."""
+        return RegisterSlices(self.edge(), self.ports) if self._has("register_ports") else self.edge()
+
+    def edge(self) -> wiring.Component:
+        """Return the datapath with its frame markers, and with no register slices yet."""
         return Edge(self.datapath(), self.ports)
 
     @cached_property
     def ports(self) -> Ports:
-        outputs, address_bits = list(self.outputs.values()), self.register_address_bits
-        return Ports.of(self.input, self.side_inputs, outputs, tuser=self.tuser, register_address_bits=address_bits)
+        return Ports.of(
+            self.input,
+            self.side_inputs,
+            list(self.outputs.values()),
+            tuser=self.tuser,
+            video=self._has("video"),
+            register_address_bits=self.register_address_bits,
+        )
 
     @property
     def outputs(self) -> dict[str, Framing]:
@@ -129,7 +139,11 @@ class Design(ABC):
     @property
     def tuser(self) -> bool:
         """Whether `s_axis_tuser` marks each input frame's first beat."""
-        return bool(self.options.given().get("tuser"))
+        return self._has("tuser") or self._has("video")
+
+    def _has(self, flag: str) -> bool:
+        """Whether an option is on. A kind of design that does not take it has it off."""
+        return bool(getattr(self.options, flag, False))
 
     @property
     def stored_options(self) -> dict[str, Any]:

@@ -192,13 +192,13 @@ def _folding(options: ConvOptions, source: LayerSource) -> dict[str, Any]:
     asked = {"simd": options.simd, "pe": options.pe}
     if options.windows is None:
         return asked
+    if options.tile is not None or str(options.algorithm).lower() == "winograd":
+        raise ConvstreamError(f"windows conflicts with {'algorithm winograd' if options.tile is None else 'tile'}")
     windows = check_int("windows", options.windows, 1, MAX_LANES)
     whole = {"simd": source.geometry.patch // check_int("groups", source.groups, 1, 1 << 32), "pe": source.filters}
     for name, value in asked.items():
         if value not in (None, whole[name]):
             raise ConvstreamError(f"windows needs {name} {whole[name]}, so it conflicts with {name} {value}: give one")
-    if options.tile is not None or str(options.algorithm).lower() == "winograd":
-        raise ConvstreamError(f"windows conflicts with {'algorithm winograd' if options.tile is None else 'tile'}")
     if (macs := windows * whole["simd"] * check_int("filters", source.filters, 1, 1 << 32)) > MAX_MACS:
         raise ConvstreamError(f"windows {windows} takes {macs:,} MACs a cycle here, and the limit is {MAX_MACS:,}")
     return whole

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from convstream_boards.families import family_for
-from convstream_hdl import Framing, IntType, MacArray, MacPlan
+from convstream_hdl import ConvstreamError, Framing, IntType, MacArray, MacPlan
 from convstream_hdl.errors import check_choice, check_int
 from convstream_hdl.layer.budget import small_divisor
 
@@ -39,6 +39,10 @@ class MacDesign(Design):
     kind, Options = "mac", MacOptions
 
     def __init__(self, options: MacOptions) -> None:
+        if options.video:
+            raise ConvstreamError(
+                "video is for a design that takes and gives an image, and mac takes patches: use tuser"
+            )
         weight_type = IntType.parse(options.weight_type, "weight_type")
         weights = load_weights(options.weights, weight_type)
         plan = MacPlan(

@@ -32,16 +32,22 @@ Algorithm = Annotated[str, "auto (the fewest DSPs), direct or paired."]
 class DesignOptions:
     """What every design takes."""
 
-    name: Name = "design"
+    name: Name = "core"
     target: Annotated[
         str | None, Help(f"The FPGA family: {', '.join(FAMILIES)}.", default="generic, or the board's")
     ] = None
     output: Annotated[PathLike | None, Help("The folder to generate.", "DIR", required=True)] = None
+    register_ports: Annotated[bool, "Put a register slice on every stream, so that no path crosses the design."] = False
 
     def given(self, group: type | None = None) -> dict[str, Any]:
         """Return the options that are set, by name: all of them, or those that the class `group` declares."""
+        on_by_default = {field.name for field in fields(self) if field.default is True}
         values = {field.name: getattr(self, field.name) for field in fields(group or self)}
-        return {name: value for name, value in values.items() if value is not None and value is not False}
+        return {
+            name: value
+            for name, value in values.items()
+            if value is not None and (value is not False or name in on_by_default)
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +55,7 @@ class StreamOptions(DesignOptions):
     """What every design with an input stream takes."""
 
     tuser: Annotated[bool, "Take start-of-frame on s_axis_tuser, and flag short and long frames."] = False
+    video: Annotated[bool, "AXI4-Stream video: tuser starts each frame and tlast ends each line, in and out."] = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +105,8 @@ class BudgetOptions:
     """The keywords of `Budget`, from which a design's parallelism is chosen."""
 
     multipliers: Multipliers = None
+    luts: Annotated[int | None, "Be as fast as this many LUTs allow, by the estimate."] = None
+    block_rams: Annotated[int | None, "Be as fast as this many block RAMs allow."] = None
     board: Annotated[str | Board | None, Help("Be as fast as fits this board; see `boards`.", "NAME")] = None
     fps: Annotated[float | None, "Be as small as reaches this many frames a second."] = None
     mhz: Annotated[float | None, Help("The clock for frame rates.", default="the board's, or 100; 24 on ice40")] = None

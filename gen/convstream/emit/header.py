@@ -23,9 +23,9 @@ def command(design: Design) -> str:
         flag = "--" + key.replace("_", "-")
         if isinstance(value, np.ndarray):
             words += [flag, array_file(design, key)]
-        elif value is True:
-            words.append(flag)
-        elif value is not None and value is not False:
+        elif isinstance(value, bool):
+            words.append(flag if value else flag.replace("--", "--no-"))
+        elif value is not None:
             words += [flag, ",".join(map(str, np.ravel(value)))]
     return plain(shlex.join(["convstream", *words, "-o", "DIR"]))
 
@@ -48,11 +48,6 @@ def parameters(design: Design) -> dict[str, str]:
     return {key: text for key, text in texts.items() if len(text) <= 90}
 
 
-def streams(design: Design) -> dict[str, Framing]:
-    """Every stream by the prefix of its ports."""
-    return {stream.prefix: stream.framing for stream in design.ports.streams}
-
-
 def layout(framing: Framing) -> list[str]:
     """Sentences on how a frame lies in the beats."""
     lanes, bits, last_axis = framing.lanes, framing.type.bits, framing.shape[-1]
@@ -72,9 +67,9 @@ def header(design: Design) -> str:
     lines += [f"  $ {command(design)}", "", "Parameters"]
     lines += [f"  {key:<19} {text}" for key, text in parameters(design).items()]
     lines += ["", "AXI4-Stream ports, on the rising edge of clk; rst is synchronous and active high"]
-    for prefix, framing in streams(design).items():
-        lines += [f"  {'' if n else prefix + '_*':<19} {line}" for n, line in enumerate(layout(framing))]
-    lines.append(f"  {'':<19} tlast marks a frame's final beat.")
-    if design.tuser:
-        lines.append(f"  {'*_tuser':<19} Marks a frame's first beat. short_frame and long_frame flag a wrong length.")
+    for port in design.ports.streams:
+        sentences = layout(port.framing) + [f"{pin.name}: {pin.meaning.lower()}." for pin in port.markers]
+        lines += [f"  {'' if n else port.prefix + '_*':<19} {line}" for n, line in enumerate(sentences)]
+    lines += [f"  {flag.name:<19} {flag.meaning}." for flag in design.ports.flags]
+    lines += [f"  {pin.name.rpartition('_')[0] + '_*':<19} {pin.meaning}." for pin in design.ports.idle_pins[:1]]
     return "".join(f"// {line}".rstrip() + "\n" for line in lines) + "\n"

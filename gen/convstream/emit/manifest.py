@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from convstream_hdl import ConvstreamError
@@ -15,6 +14,7 @@ from ..designs import KINDS, Design
 from ..files import PathLike, load_array, reading
 from ..names import check_name
 from ..options import Help
+from ..storage import scratch_folder
 from .folder import WRITTEN, write_folder
 from .overwrite import digest
 from .schema import MANIFEST, framing_of, manifest_digest, read_manifest
@@ -32,7 +32,8 @@ class Folder:
         self.format: int = manifest["format"]
         self.top = check_name(manifest["top"])
         self.cycles_per_frame: int = manifest["cycles_per_frame"]
-        self.tuser = bool(manifest["options"].get("tuser"))
+        video = bool(manifest["options"].get("video"))
+        self.tuser = video or bool(manifest["options"].get("tuser"))
         with reading(self.path / MANIFEST, "a convstream manifest"):
             self.input = framing_of(manifest["input"]) if manifest["input"] else None
             self.side_inputs = {check_name(name): framing_of(entry) for name, entry in manifest["side_inputs"].items()}
@@ -44,9 +45,9 @@ class Folder:
                 self.side_inputs,
                 list(self.outputs.values()),
                 tuser=self.tuser,
+                video=video,
                 register_address_bits=int(manifest.get("register_address_bits", 0)),
             )
-        self.input_ports = {stream.prefix: stream.framing for stream in self.ports.inputs}
 
     @property
     def own_files(self) -> list[Path]:
@@ -124,8 +125,8 @@ def opened(source: FolderSource, *, edited: bool = False) -> Iterator[Folder]:
             folder.check_unedited()
         yield folder
         return
-    with TemporaryDirectory() as scratch:
-        folder = _as_written(source) or Folder(write_folder(source, Path(scratch), handoff=False))
+    with scratch_folder() as scratch:
+        folder = _as_written(source) or Folder(write_folder(source, scratch, handoff=False))
         folder.design = source
         yield folder
 

@@ -1,9 +1,8 @@
 """The top level of a design, with flat ports."""
 
-from functools import reduce
 from typing import Any
 
-from amaranth import Fragment, Value
+from amaranth import Fragment
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -21,10 +20,10 @@ class AxisTop(wiring.Component):
 
     def elaborate(self, platform: Any) -> Fragment:
         # The pins are joined in the Edge's own module, which keeps the datapath one level below the top, as `core`.
-        edge = self.design.edge()
+        edge = self.design.behind_ports()
         top: Any = Fragment.get(edge, platform)
         for pin in self.design.ports.pins:
-            outer, inner = getattr(self, pin.name), Value.cast(reduce(getattr, pin.path, edge))
+            outer, inner = getattr(self, pin.name), pin.signal_of(edge)
             top.add_statements("comb", inner.eq(outer) if pin.is_input else outer.eq(inner))
         return top
 

@@ -1,11 +1,12 @@
 """What every simulator's driver is asked to do, and what it answers.
 
-A driver resets the design, then in each cycle takes the next byte of `pattern`, going round. Bit 0 is the sink's
-`tready`, and bit 1 + n lets input n offer its next beat. Until the cycle `reset_at` the inputs are inverted; then
-comes a reset, and everything starts again. The run ends when nothing has moved for `patience` cycles, or for
-`linger` cycles once all is sent and received, or when an output beat too many arrives.
+A driver resets the design, then in each cycle takes the next byte of `pattern`, going round. Bit 1 + n lets input n
+offer its next beat. Bit 0 is the first sink's `tready`; each other sink reads it further on in the pattern. Until the
+cycle `reset_at` the inputs are inverted; then comes a reset, and everything starts again. The run ends when nothing
+has moved for `patience` cycles, or for `linger` cycles once all is sent and received, or when an output beat too many
+arrives. The inputs of any other port, such as one for registers, stay at zero.
 
-drivers/driver.cpp does this for compiled designs, emit/handoff/driver.py in Verilog, and `Source` and `Sink` in Python.
+drivers/driver.cpp does this for compiled designs, emit/handoff/driver.py in Verilog, and drivers/streams.py in Python.
 """
 
 from collections.abc import Callable
@@ -16,9 +17,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from convstream_hdl.edge import Ports
 from convstream_hdl.errors import ConvstreamError, check_int
 
+TLAST, TUSER, MARKER_BITS = 1, 2, 2
+"""A beat's markers are the bits of one small number."""
 PATTERN_LENGTH = 16381
+"""A prime, so that the traffic does not fall into step with a design's own loops."""
+SINK_DISTANCE = 1009
+"""Each sink reads the pattern this far ahead of the one before, which is longer than any burst."""
 Progress = Callable[[int, int], None]
 """Called with the output beats so far, and the beats in all."""
 
@@ -48,82 +55,58 @@ class Traffic:
         check_int("seed", self.seed, 0, 2**63)
 
     def pattern(self) -> NDArray[np.uint8]:
+        """Return a byte for each cycle. Each of its bits keeps its value for a run of `burst` cycles on average."""
         generator = np.random.default_rng(self.seed)
         length = PATTERN_LENGTH // self.interval * self.interval
         runs = np.cumsum(generator.random((length, 8)) < 1 / self.burst, axis=0, dtype=np.int64)
         draws = np.take_along_axis(generator.random((length + 1, 8)), runs, axis=0)
         active = draws >= [self.stalls] + [self.gaps] * 7
         active[np.arange(length) % self.interval != 0, 1:] = False
-        active[0] = True
+        active[0] = True  # whatever the shares, every stream moves at least once in a round
         return np.packbits(active, axis=1, bitorder="little")[:, 0]
 
 
+def sink_ready(pattern: NDArray[np.uint8], cycle: int, sink: int) -> bool:
+    return bool(pattern[(cycle + sink * SINK_DISTANCE) % len(pattern)] & 1)
+
+
 def patience(cycles_per_frame: int, pattern: NDArray[np.uint8], most_latency: int = 0) -> int:
-    """The cycles without a beat after which a design counts as hung."""
+    """Return the cycles without a beat after which a design counts as hung.
+
+    That is generous on purpose: a few periods, a whole pattern if it has pauses, and room for any pipeline's depth.
+    """
     return 4 * cycles_per_frame + most_latency + (len(pattern) if (pattern != 255).any() else 0) + 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
+    ports: Ports
     inputs: list[NDArray[np.uint64]]
-    """The beats of each of the folder's `input_ports`."""
-    starts: NDArray[np.uint8] | None
-    """`s_axis_tuser` for each beat of the first input, if the design has that port."""
-    expected: int
+    """The beats of each input stream."""
+    markers: NDArray[np.uint8] | None = None
+    """TLAST and TUSER for each beat of the first input, if it has either."""
+    expected: list[int]
+    """The number of beats that each output must give."""
+    cut_short: bool = False
+    """Whether more beats may follow those. The run then ends as soon as the expected ones are in."""
     pattern: NDArray[np.uint8]
     reset_at: int
     patience: int
     linger: int
-    waveform: Path | None
-    progress: Progress | None
+    waveform: Path | None = None
+    progress: Progress | None = None
 
 
 @dataclass(frozen=True)
 class Trace:
     """What a driver saw, after the last reset."""
 
-    records: NDArray[np.uint64]
-    """For each output beat, the words of `tdata` and then 4 x cycle + 2 x `tuser` + `tlast`."""
+    records: list[NDArray[np.uint64]]
+    """For each output, a row for each beat: the words of `tdata`, and then the cycle above the beat's markers."""
     fault: str
-    """Empty, or the stream rule that the design broke."""
+    """Empty, or the stream rule that the design broke, as a key of FAULTS."""
     cycles: int
-    flagged: tuple[int, int]
-    """The cycles with `short_frame` high, and with `long_frame` high."""
+    flagged: list[int]
+    """For each flag among the ports, the cycles in which it was high."""
     sent: list[int]
-
-
-class Source:
-    """Goes through `beats`, and keeps each on offer until it is taken."""
-
-    def __init__(self, beats: list[int]) -> None:
-        self.beats, self.sent, self.valid = beats, 0, False
-
-    @property
-    def done(self) -> bool:
-        return self.sent == len(self.beats)
-
-    def offers(self, allowed: bool) -> bool:
-        """Call ahead of each clock edge. True when the beat `sent` is newly on offer."""
-        fresh = allowed and not self.valid and not self.done
-        self.valid |= fresh
-        return fresh
-
-    def moves(self, ready: bool) -> bool:
-        """Call with `ready` as it was at the edge."""
-        moved = self.valid and bool(ready)
-        self.valid, self.sent = self.valid and not moved, self.sent + moved
-        return moved
-
-
-class Sink:
-    """Watches that a stalled beat stays as it is."""
-
-    def __init__(self) -> None:
-        self.unstable = False
-        self._stalled: object = None
-
-    def moves(self, valid: bool, ready: bool, beat: object) -> bool:
-        """Call with the ports as they were at each clock edge."""
-        self.unstable |= self._stalled is not None and not (valid and beat == self._stalled)
-        self._stalled = beat if valid and not ready else None
-        return bool(valid and ready)
+    """For each input, the beats that the design took."""

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from convstream_hdl import Framing, IntType
+from convstream_hdl.edge import Ports
 from convstream_hdl.params import ceil_div
 from convstream_hdl.params.packing import row_integers
 
@@ -86,20 +87,22 @@ def _record(
     watched.top, watched.tuser = f"{folder.top}__probed", False
     watched.output = Framing((1, 1, 1 << 20), ceil_div(edges[-1], 8), IntType(8, False))
     fields = [f"&probe[{low} +: 2] ? probe[{high - 1}:{low}] : {high - low}'d0" for low, high in pairwise(edges)]
+    line = folder.ports.inputs[0].tlast_every
     wrapper = _WRAPPER.format(
         top=folder.top,
         input=folder.input,
         output=watched.output,
         bits=edges[-1],
         fields=", ".join(reversed(fields)),
-        tuser=".s_axis_tuser(beat == 0), " * folder.tuser,
+        tuser=".s_axis_tuser(beat == 0), " * folder.tuser + f".s_axis_tlast((beat + 1) % {line} == 0), " * bool(line),
         ready="noise[0]" if traffic.stalls else "1'b1",
     )
     files[name] = (verilog + wrapper).encode()
+    watched.ports = Ports.of(folder.input, {}, [watched.output])
     job = Job(
+        ports=watched.ports,
         inputs=[to_beats(frames, folder.input)],
-        starts=None,
-        expected=len(frames) * sum(framing.beats for framing in outputs) + 1,
+        expected=[len(frames) * sum(framing.beats for framing in outputs) + 1],
         pattern=pattern,
         reset_at=traffic.reset_at,
         patience=patience(folder.cycles_per_frame, pattern, folder.most_latency),
@@ -111,7 +114,7 @@ def _record(
         watched.path = Path(scratch)
         for file, content in files.items():
             (watched.path / file).write_bytes(content)
-        return row_integers(np.ascontiguousarray(SIMULATORS[simulator](watched, job).records[:, :-1]))
+        return row_integers(np.ascontiguousarray(SIMULATORS[simulator](watched, job).records[0][:, :-1]))
 
 
 def _with_probe(verilog: str, top: str, bits: int) -> str | None:

@@ -5,20 +5,24 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
+from convstream_hdl.edge import Stream
 from convstream_hdl.errors import ConvstreamError, check_choice
 
 from ..beats import from_beats, to_beats
+from ..designs.base import Frames
 from ..emit.handoff.driver import FAULTS
 from ..emit.manifest import Folder
 from ..files import PathLike, output_suffix, replacing
 from ..options import Help
 from .drivers import compiled, icarus, interpreted
-from .job import Job, Progress, Trace, Traffic, patience
+from .job import MARKER_BITS, TLAST, TUSER, Job, Progress, Trace, Traffic, patience
+from .marking import Lengths, flag_counts, marked, whole_frame
 
 SIMULATORS: dict[str, Callable[[Folder, Job], Trace]] = {
     "verilator": partial(compiled.drive, "verilator"),
@@ -29,8 +33,9 @@ SIMULATORS: dict[str, Callable[[Folder, Job], Trace]] = {
 Simulator = Annotated[str, f"auto, {', '.join(SIMULATORS)}."]
 Waveform = Annotated[PathLike | None, Help("Write a waveform.", "FILE.vcd")]
 MAX_ELEMENTS = 1 << 29
-"""In the inputs or the outputs of one simulation, which are held in memory."""
+"""The most values in the input or in an output of one simulation, all of which are held in memory."""
 MAX_SIDE_BYTES = 1 << 31
+"""The most bytes of a side input in one simulation."""
 
 
 class HardwareError(ConvstreamError):
@@ -38,16 +43,37 @@ class HardwareError(ConvstreamError):
 
 
 @dataclass(frozen=True)
-class Simulation:
-    frames: NDArray[np.int64]
-    """The outputs, as a batch."""
+class Received:
+    """What one output stream gave."""
+
+    frames: Frames
     beats: NDArray[np.uint64]
     """The same, as `tdata`."""
     frame_ends: list[int]
     """The cycle of each frame's last beat, counted from the end of reset."""
-    first_output: int
+    first_cycle: int
     """The cycle of the first beat."""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    outputs: list[Received]
     simulator: str
+
+    @property
+    def frames(self) -> Frames:
+        """The first output, as a batch."""
+        return self.outputs[0].frames
+
+    @property
+    def frame_ends(self) -> list[int]:
+        """For each frame, the cycle in which the last of the outputs completed it."""
+        return [max(ends) for ends in zip(*(each.frame_ends for each in self.outputs), strict=True)]
+
+    @property
+    def first_output(self) -> int:
+        """The cycle of the first output's first beat."""
+        return self.outputs[0].first_cycle
 
 
 def choose_simulator(name: str = "auto") -> str:
@@ -60,17 +86,18 @@ def choose_simulator(name: str = "auto") -> str:
 
 
 def check_size(folder: Folder, frames: int) -> None:
-    elements = frames * max(int(np.prod(each.shape)) for each in (folder.input, folder.output) if each)
+    elements = frames * max(prod(each.shape) for each in (folder.input, *folder.outputs.values()) if each)
     if elements > MAX_ELEMENTS:
         raise ConvstreamError(f"too much to simulate at once: {elements:,} values, the limit is {MAX_ELEMENTS:,}")
 
 
 def simulate(
     folder: Folder,
-    frames: NDArray[np.int64],
+    frames: Frames,
     *,
-    side: dict[str, NDArray[np.int64]] | None = None,
-    lengths: Sequence[int] | None = None,
+    side: dict[str, Frames] | None = None,
+    lengths: Sequence[Lengths] | None = None,
+    unfinished: int = 0,
     traffic: Traffic | None = None,
     simulator: str = "auto",
     waveform: PathLike | None = None,
@@ -79,68 +106,77 @@ def simulate(
     """Stream a batch of checked frames back to back. Raises HardwareError if a stream rule is broken.
 
     `side` replaces the design's own data for side inputs. A design with no input only counts the frames.
-    With `tuser`, `lengths` cuts or extends each frame to so many beats.
+    With frame markers, `lengths` cuts or extends each frame's lines, as marking.py describes.
+    `unfinished` beats of one more frame follow, after which the source waits. The whole frames must still come out.
     """
-    simulator, traffic = choose_simulator(simulator), traffic or Traffic()
+    simulator, traffic, ports = choose_simulator(simulator), traffic or Traffic(), folder.ports
     check_size(folder, len(frames))
     if waveform:
         output_suffix("the waveform", waveform, [".vcd"])
-    batches = [frames] if folder.input else []
-    if folder.side_inputs:
-        side = folder.design.side_data(len(frames)) if side is None else side
-        for name, framing in folder.side_inputs.items():
-            if (size := len(side[name]) * framing.beats * framing.port_words * 8) > MAX_SIDE_BYTES:
-                raise ConvstreamError(
-                    f"too much to simulate at once: {size:,} bytes of {name}, the limit is {MAX_SIDE_BYTES:,}"
-                )
-            batches.append(side[name])
-    inputs = [to_beats(batch, framing) for batch, framing in zip(batches, folder.input_ports.values(), strict=True)]
-    starts, flagged = None, (0, 0)
-    if folder.input and folder.tuser:
-        whole = folder.input.beats
-        lengths = [whole] * len(frames) if lengths is None else lengths
-        places = [np.arange(length) for length in lengths]
-        inputs[0] = np.concatenate([inputs[0][n * whole + place % whole] for n, place in enumerate(places)])
-        starts = (np.concatenate(places) == 0).astype(np.uint8)
-        flagged = sum(length < whole for length in lengths), sum(length > whole for length in lengths)
+    inputs, markers, flags = [], None, {}
+    if folder.input:
+        beats, port = to_beats(frames, folder.input), ports.inputs[0]
+        if port.tuser:
+            lengths = [whole_frame(port)] * len(frames) if lengths is None else lengths
+            _, opening = marked(beats, port, [whole_frame(port)])
+            sent, markers = marked(beats, port, lengths)
+            markers, flags = np.concatenate([markers, opening[:unfinished]]), flag_counts(port, lengths)
+        inputs = [np.concatenate([sent if port.tuser else beats, beats[:unfinished]])]
     pattern, period = traffic.pattern(), folder.cycles_per_frame
     with replacing(waveform) if waveform else nullcontext() as wave:
         job = Job(
-            inputs=inputs,
-            starts=starts,
-            expected=len(frames) * folder.output.beats,
+            ports=ports,
+            inputs=inputs + _side_beats(folder, side, len(frames)),
+            markers=markers,
+            expected=[len(frames) * port.framing.beats for port in ports.outputs],
+            cut_short=bool(unfinished) or not folder.input,
             pattern=pattern,
             reset_at=traffic.reset_at,
             patience=patience(period, pattern, folder.most_latency),
+            # A beat too many would come about as soon as any other, so twice their mean distance is long enough.
             linger=100 + min(2 * period // folder.output.beats, 10_000),
             waveform=wave and wave.absolute(),
             progress=progress,
         )
         trace = SIMULATORS[simulator](folder, job)
-    _check_rules(folder, job, trace)
-    if trace.flagged != flagged:
-        raise HardwareError(f"(short, long) frames were flagged {trace.flagged} times, but {flagged} were sent")
-    if progress:
-        progress(job.expected, job.expected)
-    beats, cycles = trace.records[:, :-1], trace.records[:, -1] >> 2
-    ends = cycles[folder.output.beats - 1 :: folder.output.beats].tolist()
-    return Simulation(from_beats(beats, folder.output), beats, ends, int(cycles[0]), simulator)
-
-
-def _check_rules(folder: Folder, job: Job, trace: Trace) -> None:
     if trace.fault:
         raise HardwareError(f"{FAULTS[trace.fault]}, in cycle {trace.cycles - 1}")
-    received, per_frame = len(trace.records), folder.output.beats
-    if received > job.expected:
-        raise HardwareError(f"the hardware gave more than the {job.expected} beats that its input makes")
-    if received < job.expected:
-        frame, beat = divmod(received, per_frame)
-        raise HardwareError(f"the hardware hung in frame {frame}, after {beat} of its {per_frame} output beats")
-    for port, beats, sent in zip(folder.input_ports, job.inputs, trace.sent, strict=True):
-        if sent < len(beats):
-            raise HardwareError(f"the hardware took only {sent} of {len(beats)} beats on {port}")
-    place = np.arange(received) % per_frame
-    for bit, name, expected in (1, "tlast", place == per_frame - 1), (2, "tuser", (place == 0) & folder.tuser):
-        if len(wrong := np.flatnonzero((trace.records[:, -1] & bit != 0) != expected)):
+    outputs = [_received(job, *each) for each in zip(ports.outputs, trace.records, job.expected, strict=True)]
+    for port, beats, taken in zip(ports.inputs, job.inputs, trace.sent, strict=True):
+        if taken < len(beats) and not job.cut_short:
+            raise HardwareError(f"the hardware took only {taken} of {len(beats)} beats on {port.prefix}")
+    for flag, count in zip(ports.flags, trace.flagged, strict=True):
+        if count != flags.get(flag.name, 0):
+            raise HardwareError(f"{flag.name} was flagged {count} times, but {flags.get(flag.name, 0)} were sent")
+    if progress:
+        progress(job.expected[0], job.expected[0])
+    return Simulation(outputs, simulator)
+
+
+def _side_beats(folder: Folder, side: dict[str, Frames] | None, frames: int) -> list[NDArray[np.uint64]]:
+    """Return the beats of each side input: those of `side`, or else the design's own for so many frames."""
+    side = folder.design.side_data(frames) if side is None and folder.side_inputs else side or {}
+    for name, framing in folder.side_inputs.items():
+        if (size := len(side[name]) * framing.beats * framing.port_words * 8) > MAX_SIDE_BYTES:
+            raise ConvstreamError(
+                f"too much to simulate at once: {size:,} bytes of {name}, the limit is {MAX_SIDE_BYTES:,}"
+            )
+    return [to_beats(side[name], framing) for name, framing in folder.side_inputs.items()]
+
+
+def _received(job: Job, port: Stream, records: NDArray[np.uint64], expected: int) -> Received:
+    """Check the number of beats that an output gave, and their markers."""
+    per_frame, on = port.framing.beats, f" on {port.prefix}" * (len(job.expected) > 1)
+    if len(records) > expected and not job.cut_short:
+        raise HardwareError(f"the hardware gave more than the {expected} beats that its input makes{on}")
+    if len(records) < expected:
+        frame, beat = divmod(len(records), per_frame)
+        raise HardwareError(f"the hardware hung in frame {frame}, after {beat} of its {per_frame} output beats{on}")
+    beats, stamps, place = records[:expected, :-1], records[:expected, -1], np.arange(expected) % per_frame
+    line_ends = (place + 1) % (port.tlast_every or per_frame) == 0
+    for bit, name, wanted in (TLAST, "tlast", line_ends), (TUSER, "tuser", (place == 0) & port.tuser):
+        if len(wrong := np.flatnonzero((stamps & bit != 0) != wanted)):
             frame, beat = divmod(int(wrong[0]), per_frame)
-            raise HardwareError(f"{name} is wrong in frame {frame}, at beat {beat} of {per_frame}")
+            raise HardwareError(f"{name} is wrong{on} in frame {frame}, at beat {beat} of {per_frame}")
+    cycles = stamps >> MARKER_BITS
+    return Received(from_beats(beats, port.framing), beats, cycles[per_frame - 1 :: per_frame].tolist(), int(cycles[0]))

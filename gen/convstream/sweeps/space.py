@@ -23,7 +23,7 @@ PARAMETERS = {each.name for each in fields(ConvOptions)} - {"output"}
 LAYER_SHAPE = ("channels", "height", "width", "ksize", "stride", "filters", "groups")
 """The columns that come with a cfg's layer."""
 _ARRAYS = {"weights", "bias", "weight_zero_point", "scale", "multiplier", "shift"}
-_COLUMNS = {"fps": "asked_fps", "mhz": "asked_mhz"}
+_COLUMNS = {name: f"asked_{name}" for name in ("fps", "mhz", "luts", "block_rams")}
 """Parameters whose own names are columns of results."""
 
 

@@ -22,11 +22,12 @@ from .space import LAYER_SHAPE, Point
 FORMAT = 1
 TABLES, PLOTS = (".csv", ".json"), (".png", ".svg", ".pdf")
 HOW = {"simd", "pe", "multipliers", "windows", "in_lanes", "algorithm", "load_weights", "tile", "weight_lanes"}
-HOW |= {"asked_fps", "asked_mhz", "name"}
+HOW |= {"asked_fps", "asked_mhz", "asked_luts", "asked_block_rams", "name"}
 """Parameters that say how a layer is built. Points that differ in any other do different jobs."""
 _RESULTS = (
     *("simd", "pe", "chosen_algorithm", "target", "family", "cycles_per_frame", "latency", "macs_busy", "luts"),
-    *("flip_flops", "block_rams", "dsps", "max_mhz", "mhz", "fps", "fits", "pareto", "status", "reason"),
+    *("flip_flops", "block_rams", "dsps", "max_mhz", "limited_by", "mhz", "fps", "fits", "pareto"),
+    *("status", "reason"),
 )
 _MOST_ANSWERS = 30
 
@@ -46,7 +47,7 @@ class Sweep:
     def __init__(self, points: list[Point], rows: list[Row], job: Job, budget: Budget, cached: int) -> None:
         self._points, self._job, self.budget, self.cached = points, job, budget, cached
         self.depth, self.varied = job.depth, list(points[0].labels)
-        unused = {"latency": job.depth != "simulate", "max_mhz": job.depth != "synth"}
+        unused = {"latency": job.depth != "simulate"} | dict.fromkeys(("max_mhz", "limited_by"), job.depth != "synth")
         unused["fits"] = budget.board is None and "board" not in self.varied
         self.columns = list(dict.fromkeys(["point", *self.varied, *(c for c in _RESULTS if not unused.get(c))]))
         blank = dict.fromkeys(self.columns) | {"pareto": False, "reason": ""}
@@ -115,7 +116,11 @@ class Sweep:
             others = [row for row in rows if row["family"] != budget.family]
             again = evaluate(job, [self.options(row) | {"board": chosen, "target": None} for row in others])
             rows = [row | rated(row, budget) for row in rows if row["family"] == budget.family]
-            rows += [row | {"max_mhz": None} | new for row, new in zip(others, again, strict=True) if "fits" in new]
+            rows += [
+                row | {"max_mhz": None, "limited_by": None} | new
+                for row, new in zip(others, again, strict=True)
+                if "fits" in new
+            ]
         if fitting := [row for row in rows if row.get("fits", True)]:
             return fitting
         if chosen is None or not rows:

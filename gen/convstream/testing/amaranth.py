@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from amaranth import Const
 from numpy.typing import ArrayLike
 
 from ..designs import Design
@@ -10,9 +9,10 @@ from ..designs.base import Frames
 from ..emit.handoff.driver import FAULTS
 from ..emit.top import SimulatedTop
 from ..files import PathLike
-from ..sim.job import Sink, Source, Traffic, patience
+from ..sim.drivers.streams import Streams
+from ..sim.job import TLAST, TUSER, Traffic, patience
 from ..sim.simulation import HardwareError
-from .scoreboard import design_of, input_beats, unpack
+from .scoreboard import OutputFrame, check_tlast, design_of, input_beats, output_frame
 
 
 class Driver:
@@ -30,59 +30,42 @@ class Driver:
         self.clear()
 
     def pause(self, *, gaps: float = 0, stalls: float = 0, burst: int = 1, seed: int = 0) -> None:
-        """From now on the sources pause, and the sink stalls, for these shares of the time."""
+        """From now on the sources pause, and the sinks stall, for these shares of the time."""
         self._pattern = Traffic(gaps=gaps, stalls=stalls, burst=burst, seed=seed).pattern()
 
     def clear(self) -> None:
-        """Forget what is not yet sent, as after a reset."""
-        self._sources: dict[str, Source] = {}
-        self._starts: set[int] = set()
-        self._sink = Sink()
+        """Forget what is not yet sent or received, as after a reset."""
+        self._streams = Streams(self.dut, self.design.ports)
 
     def send(self, frames: ArrayLike, side: dict[str, Frames] | None = None) -> None:
         """Queue one frame or a batch. `side` replaces the design's own data for side inputs, such as weights."""
-        for port, batch in input_beats(self.design, frames, side).items():
-            source = self._sources.setdefault(port, Source([]))
-            for beats in batch:
-                if port == "s_axis":
-                    self._starts.add(len(source.beats))
-                source.beats.extend(beats)
+        batches = input_beats(self.design, frames, side)
+        for port, source in zip(self.design.ports.inputs, self._streams.sources, strict=True):
+            line = port.tlast_every or port.framing.beats
+            for beats in batches.get(port.prefix, []):
+                source.beats += [
+                    (beat, TUSER * (n == 0) + TLAST * ((n + 1) % line == 0)) for n, beat in enumerate(beats)
+                ]
 
-    async def receive(self, ctx: Any) -> Frames:
-        """The next output frame. Raises HardwareError if the design breaks a stream rule or hangs."""
-        dut, output, beats = self.dut, self.design.output, list[int]()
-        moved, most = self.cycle, patience(self.design.cycles_per_frame, self._pattern, self.design.most_latency)
-        watched = [dut.m_axis_tvalid, dut.m_axis_tdata, getattr(dut, "m_axis_tlast", Const(0))]
-        watched += [getattr(dut, f"{port}_tready") for port in self._sources]
-        while len(beats) < output.beats:
-            ready = self._offer(ctx)
-            _, _, valid, data, last, *readies = await ctx.tick().sample(*watched)
+    async def receive(self, ctx: Any) -> OutputFrame:
+        """Return the next output frame. Raises HardwareError if the design breaks a stream rule or hangs."""
+        sinks = list(zip(self.design.ports.outputs, self._streams.sinks, strict=True))
+        last_move, most = self.cycle, patience(self.design.cycles_per_frame, self._pattern, self.design.most_latency)
+        while unfinished := [
+            (len(sink.beats), port.framing.beats) for port, sink in sinks if len(sink.beats) < port.framing.beats
+        ]:
+            if await self._streams.step(ctx, self._pattern, self.cycle):
+                last_move = self.cycle
             self.cycle += 1
-            if sum([source.moves(each) for source, each in zip(self._sources.values(), readies, strict=True)]):
-                moved = self.cycle
-            if self._sink.moves(valid, ready, (data, last)):
-                beats.append(data)
-                moved = self.cycle
-                if hasattr(dut, "m_axis_tlast") and last != (len(beats) == output.beats):
-                    raise HardwareError(f"tlast is wrong at beat {len(beats) - 1} of {output.beats}")
-            if self._sink.unstable:
+            if self._streams.unstable:
                 raise HardwareError(f"{FAULTS['unstable']}, in cycle {self.cycle}")
-            if self.cycle - moved > most:
-                raise HardwareError(f"the hardware hung after {len(beats)} of a frame's {output.beats} output beats")
-        # The bench may now let time pass, in which nothing must move unseen.
-        for port in self._sources:
-            ctx.set(getattr(dut, f"{port}_tvalid"), 0)
-        ctx.set(dut.m_axis_tready, 0)
-        return unpack(beats, output)
-
-    def _offer(self, ctx: Any) -> bool:
-        """Drive the inputs for one cycle, and return the sink's `tready`."""
-        choice = int(self._pattern[self.cycle % len(self._pattern)])
-        for bit, (port, source) in enumerate(self._sources.items(), 1):
-            if source.offers(bool(choice >> bit & 1)):
-                ctx.set(getattr(self.dut, f"{port}_tdata"), source.beats[source.sent])
-                if self.design.tuser and port == "s_axis":
-                    ctx.set(self.dut.s_axis_tuser, source.sent in self._starts)
-            ctx.set(getattr(self.dut, f"{port}_tvalid"), source.valid)
-        ctx.set(self.dut.m_axis_tready, choice & 1)
-        return bool(choice & 1)
+            if self.cycle - last_move > most:
+                raise HardwareError("the hardware hung after {} of a frame's {} output beats".format(*unfinished[0]))
+        self._streams.rest(ctx)
+        frames = []
+        for port, sink in sinks:
+            beats, sink.beats = sink.beats[: port.framing.beats], sink.beats[port.framing.beats :]
+            for place, (_, markers, _) in enumerate(beats if hasattr(self.dut, f"{port.prefix}_tlast") else []):
+                check_tlast(port, place, bool(markers & TLAST))
+            frames.append([data for data, _, _ in beats])
+        return output_frame(self.design, frames)

@@ -10,19 +10,21 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from convstream_hdl.edge import Stream
 from convstream_hdl.errors import ConvstreamError, check_choice
 
 from ..designs import Design
 from ..designs.base import Frames
 from ..emit.handoff.driver import FAULTS
-from ..emit.header import streams
 from ..emit.manifest import Folder
 from ..files import PathLike
-from ..sim.job import Sink, Traffic, patience
+from ..sim.drivers.streams import Sink
+from ..sim.job import SINK_DISTANCE, Traffic, patience
 from ..sim.simulation import HardwareError
-from .scoreboard import design_of, input_beats, unpack
+from .scoreboard import OutputFrame, check_tlast, design_of, input_beats, output_frame
 
 try:
     import cocotb
@@ -30,7 +32,7 @@ try:
     from cocotb.triggers import ClockCycles, RisingEdge
     from cocotb_tools.check_results import get_results
     from cocotb_tools.runner import get_runner
-    from cocotbext.axi import AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStreamSource
+    from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStreamSource
 except ModuleNotFoundError as error:
     raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[cocotb]'") from None
 
@@ -40,8 +42,9 @@ LINGER = 200
 
 
 class Driver:
-    """cocotbext-axi `sources` and a `sink` on a design's ports, which take and give whole frames.
+    """cocotbext-axi `sources` and `sinks` on a design's ports, by prefix, which take and give whole frames.
 
+    `sink` is the first output's. A design with registers also gets `registers`, an AxiLiteMaster.
     In a larger `dut`, `prefixes` renames the streams, as in `{"s_axis": "camera"}`, and `clock` and `reset` are
     its signals. Without `clock`, the driver runs `dut.clk` at 100 MHz. A broken stream rule fails the test.
     """
@@ -61,84 +64,114 @@ class Driver:
         if clock is None:
             Clock(self.clock, 10, "ns").start(start_high=False)
         warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
-        self.sources: dict[str, Any] = {}
-        for port in streams(self.design):
+
+        def attached(model: Any, bus: Any, port: str, **settings: Any) -> Any:
             prefix = (prefixes or {}).get(port, port)
             logging.getLogger(f"cocotb.{dut._name}.{prefix}").setLevel(logging.WARNING)  # or it prints every frame
-            side = AxiStreamSink if port == "m_axis" else AxiStreamSource
-            self.sources[port] = side(AxiStreamBus.from_prefix(dut, prefix), self.clock, self._reset, byte_lanes=1)
-        self.sink = self.sources.pop("m_axis")
-        self._quiet = self._beats = 0
+            return model(bus.from_prefix(dut, prefix), self.clock, self._reset, **settings)
+
+        ports = self.design.ports
+        self.sources = {
+            port.prefix: attached(AxiStreamSource, AxiStreamBus, port.prefix, byte_lanes=1) for port in ports.inputs
+        }
+        self.sinks = {
+            port.prefix: attached(AxiStreamSink, AxiStreamBus, port.prefix, byte_lanes=1) for port in ports.outputs
+        }
+        self.sink = self.sinks["m_axis"]
+        if self.design.register_address_bits:
+            self.registers = attached(AxiLiteMaster, AxiLiteBus, "s_axil")
+        self._quiet_cycles = 0
+        self._place = dict.fromkeys(self.sinks, 0)  # in each output's present frame
         self.pause()
         cocotb.start_soon(self._watch())
 
     def pause(self, *, gaps: float = 0, stalls: float = 0, burst: int = 1, seed: int = 0) -> None:
-        """From now on the sources pause, and the sink stalls, for these shares of the time."""
+        """From now on the sources pause, and the sinks stall, for these shares of the time."""
         pattern = Traffic(gaps=gaps, stalls=stalls, burst=burst, seed=seed).pattern()
         self._patience = patience(self.design.cycles_per_frame, pattern, self.design.most_latency)
-        for bit, side in enumerate([self.sink, *self.sources.values()]):
-            pauses = (pattern >> bit & 1 == 0).tolist()
-            side.set_pause_generator(cycle(pauses) if any(pauses) else None)
+        active = [np.roll(pattern, -index * SINK_DISTANCE) & 1 for index in range(len(self.sinks))]
+        active += [pattern >> index + 1 & 1 for index in range(len(self.sources))]
+        for side, moves in zip([*self.sinks.values(), *self.sources.values()], active, strict=True):
+            side.set_pause_generator(None if moves.all() else cycle((moves == 0).tolist()))
             side.pause = False
 
     async def reset(self) -> None:
         """Reset the design, and forget what is queued or received."""
         self._reset.value = 1
         await ClockCycles(self.clock, 2)
-        for side in self.sink, *self.sources.values():
+        for side in *self.sinks.values(), *self.sources.values():
             side.clear()
         self._reset.value = 0
         await RisingEdge(self.clock)
 
     def send(self, frames: ArrayLike, side: dict[str, Frames] | None = None) -> None:
         """Queue one frame or a batch. `side` replaces the design's own data for side inputs, such as weights."""
-        for port, batch in input_beats(self.design, frames, side).items():
-            for beats in batch:
-                self.send_beats(beats, port)
+        batches = input_beats(self.design, frames, side)
+        for port in self.design.ports.inputs:
+            line = port.tlast_every or port.framing.beats
+            for beats in batches.get(port.prefix, []):
+                self.send_lines([beats[start : start + line] for start in range(0, len(beats), line)], port.prefix)
 
     def send_beats(self, beats: Sequence[int], port: str = "s_axis") -> None:
         """Queue any number of beats, with `tuser` on the first: a short or a long frame, for example."""
-        self.sources[port].send_nowait(AxiStreamFrame(list(beats), tuser=[1] + [0] * (len(beats) - 1)))
+        self.send_lines([beats], port)
 
-    async def receive(self) -> Frames:
-        """The next output frame. Raises HardwareError if the design hangs."""
-        self._quiet = 0
-        while self.sink.empty():
-            await self._step()
-        return unpack(list(self.sink.recv_nowait().tdata), self.design.output)
+    def send_lines(self, lines: Sequence[Sequence[int]], port: str = "s_axis") -> None:
+        """Queue a frame of any lines of beats, with `tuser` on its first beat and `tlast` on each line's last."""
+        for row, beats in enumerate(lines):
+            self.sources[port].send_nowait(AxiStreamFrame(list(beats), tuser=[int(row == 0)] + [0] * (len(beats) - 1)))
+
+    async def receive(self) -> OutputFrame:
+        """Return the next output frame. Raises HardwareError if the design hangs."""
+        self._quiet_cycles, frames = 0, []
+        for port in self.design.ports.outputs:
+            sink, beats = self.sinks[port.prefix], list[int]()
+            while len(beats) < port.framing.beats:
+                while sink.empty():
+                    await sink.wait(timeout=1000, timeout_unit="ns")
+                    self._check_alive(port)
+                beats += sink.recv_nowait().tdata
+            frames.append(beats)
+        return output_frame(self.design, frames)
 
     async def finish(self) -> None:
         """Raise HardwareError unless the design takes the rest of its input and gives nothing more."""
-        self._quiet = 0
+        self._quiet_cycles = 0
         while not all(source.idle() for source in self.sources.values()):
-            await self._step()
+            await RisingEdge(self.clock)
+            self._check_alive(self.design.ports.outputs[0])
         await ClockCycles(self.clock, LINGER)
-        if self.sources and (self._beats or not self.sink.empty()):
+        if self.sources and (any(self._place.values()) or not all(sink.empty() for sink in self.sinks.values())):
             raise HardwareError("the hardware gave more beats than its input makes")
 
-    async def _step(self) -> None:
-        await (self.sink.wait(timeout=1000, timeout_unit="ns") if self.sink.empty() else RisingEdge(self.clock))
-        if self._quiet > self._patience:
-            raise HardwareError(f"the hardware hung after {self._beats} of {self.design.output.beats} output beats")
+    def _check_alive(self, port: Stream) -> None:
+        if self._quiet_cycles > self._patience:
+            raise HardwareError(
+                f"the hardware hung after {self._place[port.prefix]} of {port.framing.beats} output beats"
+            )
 
     async def _watch(self) -> None:
         """Count cycles and beats, and check what cocotbext-axi does not."""
-        bus, rules, edge = self.sink.bus, Sink(), RisingEdge(self.clock)
-        inputs, per_frame = [source.bus for source in self.sources.values()], self.design.output.beats
+        edge, inputs = RisingEdge(self.clock), [source.bus for source in self.sources.values()]
+        rules = {prefix: Sink() for prefix in self.sinks}
         while True:
             await edge
             if self._reset.value != 0:
-                rules, self._beats = Sink(), 0
+                rules, self._place = {prefix: Sink() for prefix in self.sinks}, dict.fromkeys(self.sinks, 0)
                 continue
-            valid = bool(bus.tvalid.value)
-            beat = (int(bus.tdata.value), bool(bus.tlast.value)) if valid else (0, False)
-            self._quiet = 0 if any(each.tvalid.value and each.tready.value for each in inputs) else self._quiet + 1
-            if rules.moves(valid, bool(bus.tready.value), beat):
-                if beat[1] != (self._beats == per_frame - 1):
-                    raise HardwareError(f"tlast is wrong at beat {self._beats} of {per_frame}")
-                self._quiet, self._beats = 0, (self._beats + 1) % per_frame
-            if rules.unstable:
-                raise HardwareError(FAULTS["unstable"])
+            moved = any(bus.tvalid.value and bus.tready.value for bus in inputs)
+            for port in self.design.ports.outputs:
+                prefix, bus = port.prefix, self.sinks[port.prefix].bus
+                valid = bool(bus.tvalid.value)
+                data, tlast = (int(bus.tdata.value), bool(bus.tlast.value)) if valid else (0, False)
+                if rules[prefix].moves(valid, bool(bus.tready.value), (data, tlast)):
+                    check_tlast(port, self._place[prefix], tlast)
+                    if port.tuser and hasattr(bus, "tuser") and bool(bus.tuser.value) != (self._place[prefix] == 0):
+                        raise HardwareError(f"tuser is wrong at beat {self._place[prefix]} on {prefix}")
+                    moved, self._place[prefix] = True, (self._place[prefix] + 1) % port.framing.beats
+                if rules[prefix].unstable:
+                    raise HardwareError(FAULTS["unstable"])
+            self._quiet_cycles = 0 if moved else self._quiet_cycles + 1
 
 
 def run_tests(

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from convstream_hdl import ConvstreamError, Framing
+from convstream_hdl.edge import Stream
 from convstream_hdl.params.packing import row_integers
 
 from ..beats import from_beats, to_beats
@@ -16,6 +18,9 @@ from ..emit.manifest import Folder
 from ..files import PathLike
 from ..sim.simulation import HardwareError
 from ..verifying import check_values, stimulus
+
+OutputFrame = Any
+"""An array, or for a design with several outputs a list with an array for each."""
 
 
 def design_of(source: PathLike | Design) -> Design:
@@ -49,6 +54,18 @@ def unpack(beats: Sequence[int], framing: Framing) -> Frames:
     return frames[0]
 
 
+def output_frame(design: Design, beats: Sequence[Sequence[int]]) -> OutputFrame:
+    """Return the frame that the `tdata` of each output's beats hold."""
+    frames = [unpack(*each) for each in zip(beats, design.outputs.values(), strict=True)]
+    return frames if len(frames) > 1 else frames[0]
+
+
+def check_tlast(port: Stream, place: int, tlast: bool) -> None:
+    """Raise HardwareError unless `tlast` is right for the beat at this place in a frame."""
+    if tlast != ((place + 1) % (port.tlast_every or port.framing.beats) == 0):
+        raise HardwareError(f"tlast is wrong at beat {place} of {port.framing.beats} on {port.prefix}")
+
+
 def input_beats(design: Design, frames: ArrayLike, side: dict[str, Frames] | None) -> dict[str, list[list[int]]]:
     """For each input's prefix, the beats of each of its frames. `side` replaces the design's own side data."""
     batch = as_frames(frames, design.input)
@@ -64,7 +81,7 @@ class Scoreboard:
     def __init__(self, design: PathLike | Design) -> None:
         self.design = design_of(design)
         self.checked = 0
-        self._expected: deque[Frames] = deque()
+        self._expected: deque[tuple[Frames, ...]] = deque()
 
     @property
     def pending(self) -> int:
@@ -77,17 +94,20 @@ class Scoreboard:
 
     def expect(self, frames: ArrayLike) -> None:
         """Note one input frame, or a batch."""
-        self._expected.extend(self.design.reference(as_frames(frames, self.design.input)))
+        self._expected.extend(zip(*self.design.references(as_frames(frames, self.design.input)), strict=True))
 
-    def check(self, frame: ArrayLike) -> None:
+    def check(self, frame: OutputFrame) -> None:
         """Raise HardwareError, naming the first wrong value, unless `frame` is the next expected output."""
         if not self._expected:
             raise HardwareError(f"the hardware gave a frame more than the {self.checked} expected")
-        given, expected = np.asarray(frame), self._expected.popleft()
-        if given.shape != expected.shape:
-            raise ConvstreamError(f"an output frame is shaped {expected.shape}, not {given.shape}")
+        expected = self._expected.popleft()
+        given = [np.asarray(each) for each in (frame if len(expected) > 1 else [frame])]
+        shapes = [", ".join(str(each.shape) for each in frames) for frames in (expected, given)]
+        if shapes[0] != shapes[1]:
+            raise ConvstreamError(f"an output frame is shaped {shapes[0]}, not {shapes[1]}")
         self.checked += 1
-        check_values(given[None], expected[None], first=self.checked - 1)
+        for name, values, right in zip(self.design.outputs, given, expected, strict=True):
+            check_values(values[None], right[None], f" on {name}" * (len(expected) > 1), first=self.checked - 1)
 
     def finish(self) -> None:
         """Raise HardwareError if an expected frame never came."""

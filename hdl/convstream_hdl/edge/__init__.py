@@ -2,5 +2,6 @@
 
 from .edge import Edge
 from .ports import Flag, Pin, Ports, RegisterPort, Stream
+from .slices import RegisterSlices
 
-__all__ = ["Edge", "Flag", "Pin", "Ports", "RegisterPort", "Stream"]
+__all__ = ["Edge", "Flag", "Pin", "Ports", "RegisterPort", "RegisterSlices", "Stream"]

@@ -6,16 +6,18 @@ from amaranth import Module, Signal
 from amaranth.lib import wiring
 
 from ..streams import FrameAligner, Loops, chain
-from .ports import Ports, RegisterPort, Stream
+from .ports import Ports, Stream
 
 
 class Edge(wiring.Component):
     """A datapath that counts its frames from reset, behind ports that mark them.
 
-        i, i_tuser -> FrameAligner -> datapath -> o, with o_tlast and o_tuser from a count of its beats
+        i, i_tuser, i_tlast -> FrameAligner -> datapath -> o, o_tuser, o_tlast
 
     The members are those that `ports` lists. The datapath has a member of the same name for each stream and for a
-    register port. If it has `last`, that marks the end of a frame on `o` and saves the count; `last1` does for `o1`.
+    register port. Only an input with `tuser` has an aligner. An output's markers come from a count of its beats,
+    unless the datapath has them: `last` for the end of a frame on `o`, `row_last` for the end of a line, and
+    `last1`, `row_last1` and so on for the other outputs.
     """
 
     def __init__(self, datapath: Any, ports: Ports) -> None:
@@ -25,41 +27,45 @@ class Edge(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.core = self.datapath
-        for stream in self.ports.inputs:
-            self._take(m, stream)
-        for stream in self.ports.outputs:
-            self._give(m, stream)
-        if any(isinstance(each, RegisterPort) for each in self.ports.entries):
-            wiring.connect(m, wiring.flipped(self.member("axil")), self.datapath.axil)
+        for port in self.ports.inputs:
+            self._take(m, port)
+        for port in self.ports.outputs:
+            self._give(m, port)
+        for pin in self.ports.idle_pins:
+            outer, inner = pin.signal_of(self), pin.signal_of(self.datapath)
+            m.d.comb += inner.eq(outer) if pin.is_input else outer.eq(inner)
         return m
 
-    def member(self, *words: str) -> Any:
-        """Return the member that has these words as its name, such as `i_tuser`."""
-        return getattr(self, "_".join(words))
-
-    def _take(self, m: Module, stream: Stream) -> None:
+    def _take(self, m: Module, port: Stream) -> None:
+        """Join an input port to the datapath."""
         blocks = {}
-        if stream.tuser:
-            blocks["aligner"] = aligner = FrameAligner(stream.framing)
-            m.d.comb += [
-                aligner.start.eq(self.member(stream.member, "tuser")),
-                self.member("short_frame").eq(aligner.short),
-                self.member("long_frame").eq(aligner.long),
-            ]
-        chain(m, self.member(stream.member), blocks, getattr(self.datapath, stream.member))
+        if port.tuser:
+            # Video does without a skid buffer, which would add much to a small filter. Register slices have one.
+            lines = port.tlast_every is not None
+            blocks["aligner"] = aligner = FrameAligner(port.framing, lines=lines, skid=not lines)
+            m.d.comb += aligner.start.eq(getattr(self, f"{port.member}_tuser"))
+            flags = {"short_frame": aligner.short, "long_frame": aligner.long}
+            if lines:
+                m.d.comb += aligner.line_end.eq(getattr(self, f"{port.member}_tlast"))
+                flags |= {"short_line": aligner.short_line, "long_line": aligner.long_line}
+            m.d.comb += [getattr(self, name).eq(flag) for name, flag in flags.items()]
+        chain(m, getattr(self, port.member), blocks, getattr(self.datapath, port.member))
 
-    def _give(self, m: Module, stream: Stream) -> None:
-        source = getattr(self.datapath, stream.member)
-        chain(m, source, {}, self.member(stream.member))
-        last = getattr(self.datapath, stream.member.replace("o", "last"), None)
-        if last is None:
-            m.submodules[f"{stream.member}_frame"] = loops = Loops(
-                {"beat": stream.framing.beats}, source.valid & source.ready
-            )
-            last = loops.last
-        m.d.comb += self.member(stream.member, "tlast").eq(last)
-        if stream.tuser:
-            first = Signal(init=1, name=f"{stream.member}_first")
-            with m.If(source.valid & source.ready):
-                m.d.sync += first.eq(last)
-            m.d.comb += self.member(stream.member, "tuser").eq(first)
+    def _give(self, m: Module, port: Stream) -> None:
+        """Join the datapath to an output port."""
+        source, index = getattr(self.datapath, port.member), port.member.removeprefix("o")
+        chain(m, source, {}, getattr(self, port.member))
+        moves, beats = source.valid & source.ready, port.framing.beats
+        line_beats = port.tlast_every or beats
+        frame_last = getattr(self.datapath, f"last{index}", None)
+        line_last = frame_last if line_beats == beats else getattr(self.datapath, f"row_last{index}", None)
+        if frame_last is None or line_last is None:
+            counts = {"row": beats // line_beats if frame_last is None else 1, "beat": line_beats}
+            m.submodules[f"{port.member}_position"] = loops = Loops(counts, moves)
+            frame_last, line_last = loops.last if frame_last is None else frame_last, loops.wraps("beat")
+        m.d.comb += getattr(self, f"{port.member}_tlast").eq(line_last)
+        if port.tuser:
+            frame_first = Signal(init=1, name=f"{port.member}_frame_first")
+            with m.If(moves):
+                m.d.sync += frame_first.eq(frame_last)
+            m.d.comb += getattr(self, f"{port.member}_tuser").eq(frame_first)

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Any
 
+from amaranth import Value
 from amaranth.lib.wiring import In, Member, Out, Signature
 
 from ..params import Framing
@@ -19,6 +21,9 @@ class Pin:
     meaning: str
     path: tuple[str, ...]
     """The attributes that lead from an `Edge` to the signal behind this pin."""
+
+    def signal_of(self, component: Any) -> Value:
+        return Value.cast(reduce(getattr, self.path, component))
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ class RegisterPort:
             "ar": (Out, {"addr": self.address_bits}),
             "r": (In, {"data": 32, "resp": 2}),
         }
-        members = {}
+        members: dict[str, Member] = {}
         for channel, (flow, payload) in channels.items():
             members |= {channel + name: flow(bits) for name, bits in (payload | {"valid": 1}).items()}
             members[f"{channel}ready"] = flow(1).flip()
@@ -113,9 +118,18 @@ class RegisterPort:
         ]
 
 
+def _line_beats(framing: Framing) -> int:
+    """A line is one step along the first axis of an image (H, W, C). A frame of fewer axes is a single line."""
+    return framing.beats // (framing.shape[0] if len(framing.shape) > 2 else 1)
+
+
 FRAME_FLAGS = (
     Flag("short_frame", "High for a cycle after an input frame that was too short"),
     Flag("long_frame", "High for a cycle when an input frame goes on too long"),
+)
+LINE_FLAGS = (
+    Flag("short_line", "High for a cycle when an input line ends too early"),
+    Flag("long_line", "High for a cycle when an input line's last beat lacks tlast"),
 )
 
 
@@ -133,18 +147,26 @@ class Ports:
         outputs: Sequence[Framing],
         *,
         tuser: bool = False,
+        video: bool = False,
         register_address_bits: int = 0,
     ) -> "Ports":
         """List the ports of a design with these streams.
 
-        `tuser` marks the start of each frame, in and out. `register_address_bits` above 0 adds a register port.
+        `tuser` marks the start of each frame, in and out. `video` does too, and puts `tlast` at the end of each line.
+        `register_address_bits` above 0 adds a register port.
         """
-        entries: list[Stream | Flag | RegisterPort] = [Stream("s_axis", "i", True, input, tuser)] if input else []
+        tuser |= video
+        entries: list[Stream | Flag | RegisterPort] = []
+        if input:
+            entries.append(Stream("s_axis", "i", True, input, tuser, _line_beats(input) if video else None))
         entries += [Stream(f"s_axis_{name}", name, True, framing) for name, framing in side_inputs.items()]
         for index, framing in enumerate(outputs):
             prefix, member = (f"m_axis_{index}", f"o{index}") if index else ("m_axis", "o")
-            entries.append(Stream(prefix, member, False, framing, tuser, framing.beats))
+            entries.append(
+                Stream(prefix, member, False, framing, tuser, _line_beats(framing) if video else framing.beats)
+            )
         entries += FRAME_FLAGS if tuser else ()
+        entries += LINE_FLAGS if video else ()
         entries += [RegisterPort(register_address_bits)] if register_address_bits else []
         return cls(tuple(entries))
 

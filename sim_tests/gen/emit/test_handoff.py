@@ -44,7 +44,8 @@ def contents(folder):
 def test_the_bench_passes_and_the_headers_command_gives_the_same_bytes(tmp_path, monkeypatch, kind):
     design = draw(kind, 1)
     design = convstream.compile(design.graph) if kind == "network" else design  # planned as the command would
-    (design.rebuilt(tuser=True) if design.input else design).write(tmp_path / "a")
+    markers = {} if not design.input else {"tuser": True} if kind == "mac" else {"video": True}
+    design = design.rebuilt(**markers).write(tmp_path / "a")
     monkeypatch.chdir(tmp_path / "a")
     with pytest.raises(SystemExit) as ending:
         main([*shlex.split(command(design))[1:-1], "../b"])
@@ -67,9 +68,18 @@ def test_the_bench_fails_on_a_wrong_beat_a_hang_and_missing_vectors(folder):
     assert run_bench(folder).startswith("FAIL")
     source.write_text(verilog)
     expected.write_text("\n".join([*lines[:-1], "1234"]))
-    assert run_bench(folder).startswith("FAIL: beat 35 of frame 1 ")
+    assert run_bench(folder).startswith("FAIL: m_axis beat 35 of frame 1 ")
     expected.unlink()
     assert run_bench(folder).startswith("FAIL: conv_tb_m_axis.hex is not in the working directory")
+
+
+@pytest.mark.parametrize(("target", "instance"), [("ecp5", "PUR PUR_INST"), ("gowin", "GSR GSR (")])
+def test_the_bench_has_what_the_makers_models_look_for(need, tmp_path, target, instance):
+    need("iverilog")
+    convstream.mac(weights=np.arange(2).reshape(1, 2, 1, 1), patches=2, simd=1, target=target, output=tmp_path)
+    assert instance in (tmp_path / "mac_tb.v").read_text()
+    subprocess.run(["iverilog", "mac_tb.v", "mac.v", "mac_cells.v"], cwd=tmp_path, check=True)
+    assert "PASS" in subprocess.check_output(["vvp", "a.out"], cwd=tmp_path, text=True)
 
 
 def large(kind, **options):

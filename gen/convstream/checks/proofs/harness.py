@@ -11,7 +11,6 @@ from convstream_hdl.params import Framing
 
 from ...designs import Design
 from ...designs.base import Frames
-from ...emit.header import streams
 from ...emit.memories import MemoryPlatform
 
 _RAM = """\
@@ -121,7 +120,7 @@ class CheckedMemories(MemoryPlatform):
 
 def harness(design: Design, wait: int, deepest: int) -> str:
     """The module `convstream__harness`. An unhindered design must give a beat within `wait` cycles."""
-    framings = streams(design)
+    framings = {port.prefix: port.framing for port in design.ports.streams}
     inputs = [port for port in framings if port != "m_axis"]
     text = ""
     for port, framing in framings.items():

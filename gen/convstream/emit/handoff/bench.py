@@ -1,12 +1,13 @@
 """The plain Verilog bench and its vectors."""
 
+from convstream_hdl.edge import Stream
 from convstream_hdl.params import Framing, Geometry
 
 from ...beats import to_beats
 from ...designs import Design
 from ...designs.options import GeometryOptions
 from ..memories import hex_lines
-from .driver import FAULTS, Input, verilog_driver
+from .driver import FAULTS, Input, Output, verilog_driver
 from .vectors import FRAMES, Vectors, make_vectors
 
 MOST_CYCLES = 2_000_000
@@ -22,13 +23,13 @@ _ABOUT = """\
 _BLIND = "counted, but their VALUES NOT CHECKED (the vectors would be too large)"
 
 _LIMITS = """\
-parameter BEATS = {checked};  // the output beats to check; 0 for all of them
+parameter BEATS = {checked};  // the beats of m_axis to check; 0 for all of them
 localparam [63:0] FRAME = 64'd{frame}, ALL = {frames} * FRAME;
 localparam CUT_SHORT = {endless}(BEATS != 0 && BEATS * 64'd1 < ALL);
 localparam [63:0] EXPECTED = BEATS != 0 && CUT_SHORT ? BEATS * 64'd1 : ALL;
 localparam [63:0] RESET_AT = {reset_at}, PATIENCE = 64'd{patience}, LINGER = 200;
 reg [31:0] noise;
-reg [{bits} - 1:0] wanted;
+reg full_rate;
 integer file;
 
 task fail;
@@ -88,75 +89,100 @@ function [{bits} - 1:0] m_axis_beat(input [63:0] n);
 endfunction
 """  # noqa: E501
 
+# The noise is a linear congruential generator, whose high bits are the good ones. Two ORed are 1 for 3/4 of the time.
 _CHOOSING = """\
 noise = noise * 32'd1664525 + 32'd1013904223;
-choice = !rehearsing && received < EXPECTED / 2 ? 8'hff : noise[31:24] | noise[23:16];"""
+full_rate = !rehearsing && m_axis_received < EXPECTED / 2;
+choice = full_rate ? 8'hff : noise[31:24] | noise[23:16];"""
 
 _RECEIVING = """\
-wanted = {wanted};
-if (m_axis_tdata !== wanted || m_axis_tlast !== (received % FRAME == FRAME - 1){marker}) begin
-  $display("FAIL: beat %0d of frame %0d has tdata %h and tlast %b; tdata should be %h",
-    received % FRAME, received / FRAME, m_axis_tdata, m_axis_tlast, wanted);
+if ({port}_tdata !== {wanted}
+    || {port}_tlast !== (({port}_received + 1) % 64'd{line} == 0){tuser}) begin
+  $display("FAIL: {port} beat %0d of frame %0d has tdata %h and tlast %b; tdata should be %h",
+    {port}_received % 64'd{frame}, {port}_received / 64'd{frame}, {port}_tdata, {port}_tlast, {wanted});
   fault = "wrong";
 end"""
 
 _CLOSING = """\
-if (fault == "clean" && received == EXPECTED && (done || CUT_SHORT) && short_frames + long_frames == 0) begin
+if (fault == "clean" && all_received && (CUT_SHORT || all_sent && !too_many){unflagged}) begin
   $display("PASS: %0d of %0d output beats {checked}, in %0d cycles", EXPECTED, ALL, cycle);
 end else begin
   if (fault == "unstable") $display("FAIL: {unstable}");
   if (fault == "unknown") $display("FAIL: {unknown}");
-  if (fault == "clean") $display("FAIL: %0d output beats, not %0d, or input left or flagged", received, EXPECTED);
+  if (fault == "clean")
+    $display("FAIL: %0d output beats, not %0d, or input left or flagged", m_axis_received, EXPECTED);
   fail;
 end"""
 
 
-def bench_files(design: Design) -> dict[str, bytes]:
-    """The bench, and then its vectors."""
-    top, output, period = design.name, design.output, design.cycles_per_frame
-    checked = max(1, MOST_CYCLES * output.beats // period) if FRAMES * period > MOST_CYCLES else 0
+def bench_files(design: Design, instances: str = "") -> dict[str, bytes]:
+    """Return the bench, and then its vectors. `instances` are the cells that a vendor's own models need in a bench."""
+    top, ports, period = design.name, design.ports, design.cycles_per_frame
     declarations = _LIMITS.format(
-        checked=checked,
-        frame=output.beats,
+        checked=max(1, MOST_CYCLES * design.output.beats // period) if FRAMES * period > MOST_CYCLES else 0,
+        frame=design.output.beats,
         frames=FRAMES,
         endless="" if design.input else "1'b1 || ",
-        reset_at=min(period * 2 // 3, 2000) + 7,
+        reset_at=reset_cycle(design),
         patience=4 * period + design.most_latency + 2000,
-        bits=output.port_bits,
     )
+    declarations += f"{instances}\n" if instances else ""
     vectors = make_vectors(design) if design.input else {}
     declarations += "" if design.input else _addresses(design)
     declarations += _STRETCH * any(stretch.extra for each in vectors.values() for stretch in each.stretches)
-    files, opening, inputs = {}, ["noise = 1;"], {}
     blind = any(not len(each.stored) for each in vectors.values())
-    for port, each in vectors.items():
-        if not blind:
-            name, bits = f"{top}_tb_{port}.hex", each.framing.port_bits
-            beats = to_beats(each.stored, each.stored_framing)
-            files[name] = hex_lines(beats, bits)
-            sizes = {"bits": bits, "count": len(beats), "index_bits": max(1, (len(beats) - 1).bit_length())}
-            declarations += _STREAM.format(port=port, line=_line(each), **sizes)
-            opening.append(_LOADING.format(name=name, port=port))
-        if port != "m_axis":
-            start = f"s_axis_sent % 64'd{each.framing.beats} == 0" if design.tuser and port == "s_axis" else ""
-            count = f"64'd{each.count * each.framing.beats}"
-            beat = f"{each.framing.port_bits}'d0" if blind else f"{port}_beat({port}_sent)"
-            inputs[port] = Input(each.framing, count, beat, start)
+    files, opening = {}, ["noise = 1;"]
+    for prefix, each in {}.items() if blind else vectors.items():
+        name, bits, beats = f"{top}_tb_{prefix}.hex", each.framing.port_bits, to_beats(each.stored, each.stored_framing)
+        files[name] = hex_lines(beats, bits)
+        sizes = {"bits": bits, "count": len(beats), "index_bits": max(1, (len(beats) - 1).bit_length())}
+        declarations += _STREAM.format(port=prefix, line=_line(each), **sizes)
+        opening.append(_LOADING.format(name=name, port=prefix))
+    unflagged = "".join(f"\n    && {flag.name}_count == 0" for flag in ports.flags)
     bench = verilog_driver(
         f"{top}_tb",
         top,
-        inputs,
-        output,
+        ports,
+        [_input(port, vectors[port.prefix].count, blind) for port in ports.inputs],
+        [_output(port, index, blind) for index, port in enumerate(ports.outputs)],
         declarations=declarations.rstrip(),
         opening="\n".join(opening),
         choosing=_CHOOSING,
-        receiving=_RECEIVING.format(
-            wanted="m_axis_tdata" if blind else "m_axis_beat(received)",
-            marker="\n    || m_axis_tuser !== (received % FRAME == 0)" * design.tuser,
-        ),
-        closing=_CLOSING.format(checked=_BLIND if blind else "checked", **FAULTS),
+        closing=_CLOSING.format(checked=_BLIND if blind else "checked", unflagged=unflagged, **FAULTS),
     )
     return {f"{top}_tb.v": (_ABOUT.format(top=top, frames=FRAMES) + bench).encode(), **files}
+
+
+def reset_cycle(design: Design) -> int:
+    """Return the cycle of a bench's reset in mid-frame: two thirds in, but soon enough for a slow simulator."""
+    return min(design.cycles_per_frame * 2 // 3, 2000) + 7
+
+
+def _input(port: Stream, frames: int, blind: bool) -> Input:
+    """A `blind` bench has no vectors, and sends zeros."""
+    sent, framing = f"{port.prefix}_sent", port.framing
+    return Input(
+        count=f"64'd{frames * framing.beats}",
+        beat=f"{framing.port_bits}'d0" if blind else f"{port.prefix}_beat({sent})",
+        tuser=f"{sent} % 64'd{framing.beats} == 0",
+        tlast=f"({sent} + 1) % 64'd{port.tlast_every} == 0",
+    )
+
+
+def _output(port: Stream, index: int, blind: bool) -> Output:
+    """A bench that stops early waits for the first output alone. Each other sink stalls on its own bits of noise."""
+    prefix, beats = port.prefix, port.framing.beats
+    receiving = _RECEIVING.format(
+        port=prefix,
+        wanted=f"{prefix}_tdata" if blind else f"{prefix}_beat({prefix}_received)",
+        frame=beats,
+        line=port.tlast_every,
+        tuser=f"\n    || {prefix}_tuser !== ({prefix}_received % 64'd{beats} == 0)" * port.tuser,
+    )
+    if index == 0:
+        return Output("EXPECTED", "choice[0]", receiving)
+    ready = f"full_rate || noise[{31 - index % 16} -: 2] != 0"
+    return Output(f"(CUT_SHORT ? 64'd0 : 64'd{FRAMES * beats})", ready, receiving)
 
 
 def _line(vectors: Vectors) -> str:

@@ -1,23 +1,24 @@
 """The Verilog-2005 that drives a design. The plain bench and `verify`'s driver for Icarus both fill it in."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import indent
 
-from convstream_hdl.params import Framing
+from convstream_hdl.edge import Ports, Stream
 
 FAULTS = {
     "unstable": "the output changed or was withdrawn while the sink stalled",
     "unknown": "an output port is X",
 }
+"""What each value of the driver's `fault` means. It is "clean" while there is none."""
 
 _DRIVER = """\
 module {module};
 {declarations}
 
   // Inputs change as the clock falls, and outputs are sampled just before it rises.
-  reg clk, rst, m_axis_tready;
-  wire [{bits} - 1:0] m_axis_tdata;
-  wire m_axis_tvalid, m_axis_tlast;
+  reg clk, rst;
 {signals}
 
   {top} dut (
@@ -25,16 +26,14 @@ module {module};
   );
 
   // The first RESET_AT cycles are a rehearsal on inverted inputs, which a reset cuts short.
-  reg rehearsing, stalled, done;
-  reg [7:0] choice;  // bit 0 is the sink's tready, and bit 1 + n lets input n offer a beat
-  reg [63:0] fault, cycle, moved, received, short_frames, long_frames;
-  wire [{bits} + 2:0] shown = {{m_axis_tvalid, m_axis_tuser, m_axis_tlast, m_axis_tdata}};
-  reg [{bits} + 2:0] shown_before;
+  reg rehearsing, all_sent, all_received, too_many;
+  reg [7:0] choice;  // bit 1 + n lets input n offer a beat
+  reg [63:0] fault, cycle, last_move;
 
   task restart;
     begin
-      {{rst, clk, m_axis_tready, stalled, done}} = 5'b10000;
-      {{cycle, moved, received, short_frames, long_frames}} = 0;
+      {{rst, clk, all_sent, all_received, too_many}} = 5'b10000;
+      {{cycle, last_move}} = 0;
 {clearing}
       #5 clk = 1;
       #5 {{rst, clk}} = 0;
@@ -46,27 +45,18 @@ module {module};
     rehearsing = RESET_AT != 0;
 {opening}
     #5 restart;
-    while (fault == "clean" && (rehearsing || !(received > EXPECTED || CUT_SHORT && received == EXPECTED
-        || cycle - moved > (done ? LINGER : PATIENCE)))) begin
+    while (fault == "clean" && (rehearsing || !((CUT_SHORT ? all_received : too_many)
+        || cycle - last_move > (all_sent && all_received ? LINGER : PATIENCE)))) begin
 {choosing}
-      m_axis_tready = choice[0];
-{offering}
+{driving}
       #5 if (^{{{known}}} === 1'bx) fault = "unknown";
-      else if (stalled && shown !== shown_before) fault = "unstable";
-      stalled = m_axis_tvalid && !m_axis_tready;
-      shown_before = shown;
-      if (m_axis_tvalid && m_axis_tready) begin
-        if (!rehearsing && fault == "clean") begin
-{receiving}
-        end
-        received = received + 1;
-        moved = cycle;
-      end
-{taking}
+{sampling}
       clk = 1;
       #5 clk = 0;
       cycle = cycle + 1;
-      done = received >= EXPECTED{all_sent};
+      all_sent = {all_sent};
+      all_received = {all_received};
+      too_many = {too_many};
       if (rehearsing && cycle == RESET_AT) begin
         rehearsing = 0;
         restart;
@@ -78,15 +68,9 @@ module {module};
 endmodule
 """
 
-_SIGNALS = """\
-reg [{bits} - 1:0] {port}_tdata;
-reg {port}_tvalid, {port}_waiting;
-wire {port}_tready;
-reg [63:0] {port}_sent;"""
-
 _OFFERING = """\
 if (!{port}_waiting) begin
-  {port}_waiting = {port}_sent < {count} && choice[{index}];
+  {port}_waiting = {port}_sent < {count} && choice[{bit}];
   {port}_tvalid = {port}_waiting;
   if ({port}_waiting) begin
     {port}_tdata = rehearsing ? ~{beat} : {beat};{marking}
@@ -97,77 +81,117 @@ _TAKING = """\
 if ({port}_waiting && {port}_tready) begin
   {port}_waiting = 0;
   {port}_sent = {port}_sent + 1;
-  moved = cycle;
+  last_move = cycle;
+end"""
+
+_RECEIVING = """\
+if (fault == "clean" && {port}_stalled && {port}_shown !== {port}_shown_before) fault = "unstable";
+{port}_stalled = {port}_tvalid && !{port}_tready;
+{port}_shown_before = {port}_shown;
+if ({port}_tvalid && {port}_tready) begin
+  if (!rehearsing && fault == "clean") begin
+{receiving}
+  end
+  {port}_received = {port}_received + 1;
+  last_move = cycle;
 end"""
 
 
 @dataclass(frozen=True)
 class Input:
-    """A stream's `count` beats. `beat` and `start` are expressions for tdata and tuser, in terms of `PORT_sent`."""
+    """What to send on an input stream, as Verilog expressions. `PORT_sent` counts the beats that have gone."""
 
-    framing: Framing
     count: str
     beat: str
-    start: str = ""
+    tuser: str = ""
+    tlast: str = ""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What to do with an output stream. `PORT_received` counts the beats before the present one."""
+
+    count: str
+    """An expression for the beats that are expected."""
+    ready: str
+    """An expression for `tready` in this cycle."""
+    receiving: str
+    """The statements to run for each beat."""
 
 
 def verilog_driver(
     module: str,
     top: str,
-    inputs: dict[str, Input],
-    output: Framing,
+    ports: Ports,
+    inputs: Sequence[Input],
+    outputs: Sequence[Output],
     *,
     idle_x: bool = False,
     idle_known: bool = False,
-    declarations: str,
-    opening: str,
-    choosing: str,
-    receiving: str,
-    closing: str,
+    **texts: str,
 ) -> str:
-    """A module that does to `top` what sim/job.py describes.
+    """Return a module that does to `top` what sim/job.py describes. It counts each flag's cycles in `FLAG_count`.
 
-    `declarations` must define EXPECTED, RESET_AT, PATIENCE, LINGER and CUT_SHORT, which ends the run at the last
-    expected beat. The other texts are statements. With `idle_x`, an idle source drives X, which no valid beat
-    may show. With `idle_known`, `m_axis_tdata` may not be X even between beats.
+    `texts` are `declarations`, which must define RESET_AT, PATIENCE, LINGER and CUT_SHORT, and the statements
+    `opening`, `choosing` (which sets `choice` in each cycle) and `closing`. With `idle_x`, an idle source drives X,
+    which no valid beat may show. With `idle_known`, an output may not be X even between beats.
     """
-    marked = any(each.start for each in inputs.values())
-    pins = ["clk", "rst", *(f"{port}_t{name}" for port in (*inputs, "m_axis") for name in ("data", "valid", "ready"))]
-    pins += ["m_axis_tlast", *["s_axis_tuser", "m_axis_tuser", "short_frame", "long_frame"] * marked]
-    signals = [_SIGNALS.format(port=port, bits=each.framing.port_bits) for port, each in inputs.items()]
-    signals += ["reg s_axis_tuser;", "wire m_axis_tuser, short_frame, long_frame;"] if marked else []
-    signals += [] if marked else ["wire m_axis_tuser = 0;"]
-    clearing = [f"{{{port}_tdata, {port}_tvalid, {port}_waiting, {port}_sent}} = 0;" for port in inputs]
-    clearing += ["s_axis_tuser = 0;"] * marked
-    offering = []
-    for index, (port, each) in enumerate(inputs.items(), 1):
-        driven = f"{{s_axis_tuser, {port}_tdata}}" if each.start else f"{port}_tdata"
-        extras = {
-            "marking": f"\n    s_axis_tuser = {each.start};" if each.start else "",
-            "idling": f" else {driven} = {{{each.framing.port_bits + bool(each.start)}{{1'bx}}}};" if idle_x else "",
-        }
-        offering.append(_OFFERING.format(port=port, index=index, count=each.count, beat=each.beat, **extras))
-    taking = [_TAKING.format(port=port) for port in inputs]
-    taking += [f"if ({flag}_frame) {flag}_frames = {flag}_frames + 1;" for flag in ("short", "long")] * marked
-    known = [*(f"{port}_tready" for port in inputs), *["short_frame", "long_frame"] * marked]
-    known.append("shown" if idle_known else "m_axis_tvalid, m_axis_tvalid && ^shown")
-    blocks = {
-        "declarations": (2, [declarations]),
-        "signals": (2, signals),
-        "connections": (4, [",\n".join(f".{pin}({pin})" for pin in pins)]),
-        "clearing": (6, clearing),
-        "opening": (4, [opening]),
-        "choosing": (6, [choosing]),
-        "offering": (6, offering),
-        "receiving": (10, [receiving]),
-        "taking": (6, taking),
-        "closing": (4, [closing]),
-    }
+    parts: dict[str, list[str]] = defaultdict(list, {name: [text] for name, text in texts.items()})
+    for pin in ports.pins:
+        parts["signals"].append(
+            f"{'reg' if pin.is_input else 'wire'} {f'[{pin.bits - 1}:0] ' * (pin.bits > 1)}{pin.name};"
+        )
+        parts["clearing"] += [f"{pin.name} = 0;"] if pin.is_input else []
+    parts["connections"] = [",\n".join(f".{name}({name})" for name in ("clk", "rst", *(p.name for p in ports.pins)))]
+    for bit, (port, given) in enumerate(zip(ports.inputs, inputs, strict=True), 1):
+        _add_source(parts, port, given, bit, idle_x)
+    for port, taken in zip(ports.outputs, outputs, strict=True):
+        _add_sink(parts, port, taken, idle_known)
+    for name in (flag.name for flag in ports.flags):
+        parts["signals"].append(f"reg [63:0] {name}_count;")
+        parts["clearing"].append(f"{name}_count = 0;")
+        parts["sampling"].append(f"if ({name}) {name}_count = {name}_count + 1;")
+        parts["known"].append(name)
+    depths = dict.fromkeys(("declarations", "signals"), 2) | dict.fromkeys(("connections", "opening", "closing"), 4)
+    depths |= dict.fromkeys(("clearing", "choosing", "driving", "sampling"), 6)
     return _DRIVER.format(
         module=module,
         top=top,
-        bits=output.port_bits,
-        known=", ".join(known),
-        all_sent="".join(f" && {port}_sent == {each.count}" for port, each in inputs.items()),
-        **{name: indent("\n".join(lines), " " * depth) for name, (depth, lines) in blocks.items()},
+        known=", ".join(parts["known"]),
+        all_sent=" && ".join(parts["all_sent"]) or "1",
+        all_received=" && ".join(parts["all_received"]),
+        too_many=" || ".join(parts["too_many"]),
+        **{name: indent("\n".join(parts[name]), " " * depth) for name, depth in depths.items()},
     )
+
+
+def _add_source(parts: dict[str, list[str]], port: Stream, given: Input, bit: int, idle_x: bool) -> None:
+    prefix, markers = port.prefix, [pin.name for pin in port.markers]
+    driven = f"{{{', '.join([*markers, f'{prefix}_tdata'])}}}"
+    extras = {
+        "marking": "".join(f"\n    {name} = {getattr(given, name.removeprefix(f'{prefix}_'))};" for name in markers),
+        "idling": f" else {driven} = {{{port.framing.port_bits + len(markers)}{{1'bx}}}};" if idle_x else "",
+    }
+    parts["signals"] += [f"reg {prefix}_waiting;", f"reg [63:0] {prefix}_sent;"]
+    parts["clearing"].append(f"{{{prefix}_waiting, {prefix}_sent}} = 0;")
+    parts["driving"].append(_OFFERING.format(port=prefix, bit=bit, count=given.count, beat=given.beat, **extras))
+    parts["sampling"].append(_TAKING.format(port=prefix))
+    parts["known"].append(f"{prefix}_tready")
+    parts["all_sent"].append(f"{prefix}_sent == {given.count}")
+
+
+def _add_sink(parts: dict[str, list[str]], port: Stream, taken: Output, idle_known: bool) -> None:
+    prefix, shown = port.prefix, [pin for pin in port.pins if not pin.is_input]
+    top_bit = sum(pin.bits for pin in shown) - 1
+    parts["signals"] += [
+        f"wire [{top_bit}:0] {prefix}_shown = {{{', '.join(pin.name for pin in shown)}}};",
+        f"reg [{top_bit}:0] {prefix}_shown_before;",
+        f"reg {prefix}_stalled;",
+        f"reg [63:0] {prefix}_received;",
+    ]
+    parts["clearing"].append(f"{{{prefix}_stalled, {prefix}_received}} = 0;")
+    parts["driving"].append(f"{prefix}_tready = {taken.ready};")
+    parts["sampling"].append(_RECEIVING.format(port=prefix, receiving=indent(taken.receiving, "    ")))
+    parts["known"].append(f"{prefix}_shown" if idle_known else f"{prefix}_tvalid, {prefix}_tvalid && ^{prefix}_shown")
+    parts["all_received"].append(f"{prefix}_received >= {taken.count}")
+    parts["too_many"].append(f"{prefix}_received > {taken.count}")

@@ -3,9 +3,11 @@
 import json
 from textwrap import fill
 
+from convstream_boards.families import vendor_family
+
 from ...designs import Design
-from ..header import command, layout, parameters, streams
-from .bench import bench_files
+from ..header import command, layout, parameters
+from .bench import bench_files, reset_cycle
 
 _README = """\
 # {top}
@@ -38,7 +40,7 @@ reset. {framing}
 ## Timing
 
 With frames back to back and no stalls, a frame takes {cycles:,} cycles: {rate} frames a second at 100 MHz. Gaps and
-stalls of any length are allowed.{sources}
+stalls of any length are allowed.{sources}{paths}
 
 ## Checks
 
@@ -57,20 +59,17 @@ stalls of any length are allowed.{sources}
 {parameters}
 """
 
-_SOURCES = """ A frame's last outputs may wait for more input once the next frame has begun, so never
-stop a source in mid-frame to wait for them. `m_axis_tready` may reach `s_axis_tready` through logic."""
+_DRAINING = """ Once a frame's last beat is in, all its output leaves, whatever the source does next."""
+_PATHS = "\nAn output's `tready` may reach an input's through logic: `--register-ports` cuts such paths."
+_REGISTERED = "\nEvery stream has a register slice, so no path leads from one port to another."
 
 _COUNTED = "Frames are counted from reset, so no input needs a marker."
 _MARKED = """\
 Zeros complete a short frame while `s_axis_tready` is low. The excess of a long frame is dropped, and so is
 anything before the first `s_axis_tuser`. Either way, the next frame is right."""
 
-_TUSER_PORTS = [
-    ("s_axis_tuser", "in", 1, "High with a frame's first beat"),
-    ("m_axis_tuser", "out", 1, "High with a frame's first beat"),
-    ("short_frame", "out", 1, "High for a cycle after an input frame with too few beats"),
-    ("long_frame", "out", 1, "High for a cycle when an input frame has too many beats"),
-]
+_LINES = """ Zeros also complete a line whose `tlast` comes early, and a line
+without `tlast` on its last beat has its excess dropped."""
 
 _CORE = """\
 CAPI=2:
@@ -169,7 +168,7 @@ if __name__ == "__main__":
 
 def handoff_files(design: Design, listed: dict[str, list[str]]) -> dict[str, bytes]:
     """`listed` holds the manifest's `files`, `sim_files` and `data_files`."""
-    bench = bench_files(design)
+    bench = bench_files(design, vendor_family(design.family).bench_instances if listed["sim_files"] else "")
     pages = {
         f"test_{design.name}.py": cocotb_test(design),
         f"{design.name}.core": fusesoc_core(design, listed, list(bench)),
@@ -184,19 +183,16 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         (listed["files"], "Synthesis. It is Verilog-2005"),
         (listed["data_files"] and [f"{top}__*.hex"], "Memory contents, read by `$readmemh`. Add them to your project"),
         (listed["sim_files"], "Simulation only, where the vendor's cell models are not at hand"),
+        ([f"{top}.vlt"], "Waivers for `verilator --lint-only -Wall`"),
+        (list(design.more_files()), "Software that drives the design"),
         (bench, "A self-checking Verilog bench"),
         ([f"test_{top}.py"], "A cocotb test"),
         ([f"{top}.core"], "FuseSoC"),
         (["manifest.json"], "Scripts, and convstream's own commands"),
     ]
-    ports: list[tuple[str, str, int, str]] = []
-    for prefix, framing in streams(design).items():
-        forward, back = ("out", "in") if prefix == "m_axis" else ("in", "out")
-        ports.append((f"{prefix}_tdata", forward, framing.port_bits, str(framing)))
-        ports.append((f"{prefix}_tvalid", forward, 1, "A beat is on offer"))
-        ports.append((f"{prefix}_tready", back, 1, "A beat can be taken"))
-    ports += [("m_axis_tlast", "out", 1, "High with a frame's final beat"), *_TUSER_PORTS * design.tuser]
-    packing = [f"- `{prefix}`: {' '.join(layout(framing))}" for prefix, framing in streams(design).items()]
+    ports = [(pin.name, "in" if pin.is_input else "out", pin.bits, pin.meaning) for pin in design.ports.pins]
+    packing = [f"- `{port.prefix}`: {' '.join(layout(port.framing))}" for port in design.ports.streams]
+    video = any(port.tlast_every for port in design.ports.inputs)
     rate = 1e8 / design.cycles_per_frame
     return _README.format(
         top=top,
@@ -205,11 +201,12 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         command=command(design),
         files="\n".join(f"| {', '.join(f'`{name}`' for name in names)} | {use} |" for names, use in files if names),
         ports="\n".join("| `{}` | {} | {} | {} |".format(*port) for port in ports),
-        framing=_MARKED if design.tuser else _COUNTED,
+        framing=_MARKED + _LINES * video if design.tuser else _COUNTED,
         packing="\n".join(fill(line, 120, subsequent_indent="  ") for line in packing),
         cycles=design.cycles_per_frame,
         rate=f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}",
-        sources=_SOURCES if design.input else "",
+        sources=_DRAINING * bool(design.input),
+        paths=_REGISTERED if design.stored_options.get("register_ports") else _PATHS * bool(design.input),
         sources_list=" ".join(listed["files"] + listed["sim_files"]),
         parameters="\n".join(f"| {key} | `{_in_table(text)}` |" for key, text in parameters(design).items()),
     )
@@ -239,4 +236,4 @@ def fusesoc_core(design: Design, listed: dict[str, list[str]], bench: list[str])
 
 
 def cocotb_test(design: Design) -> str:
-    return _COCOTB.format(top=design.name, reset_at=min(design.cycles_per_frame * 2 // 3, 2000) + 7)
+    return _COCOTB.format(top=design.name, reset_at=reset_cycle(design))

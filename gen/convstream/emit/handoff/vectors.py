@@ -16,7 +16,6 @@ from convstream_hdl.params import Framing, Geometry, ceil_div
 from ...designs import Design
 from ...designs.base import Frames
 from ...designs.options import GeometryOptions
-from ..header import streams
 
 FRAMES = 2
 MOST_VALUES = 1 << 13
@@ -59,9 +58,9 @@ def make_vectors(design: Design) -> dict[str, Vectors]:
     changes, tiles = _shrinking(design)
     small = design.rebuilt(**changes) if changes else design
     assert small.input
-    ins, outs = (_stretches(*pair, tiles) for pair in ((design.input, small.input), (design.output, small.output)))
+    ins = _stretches(design.input, small.input, tiles)
     shape, element = small.input.shape, small.input.type
-    values, sides = max(prod(shape), prod(small.output.shape)), design.side_data(FRAMES)
+    values, sides = max(prod(each.shape) for each in (small.input, *small.outputs.values())), design.side_data(FRAMES)
     if (
         values > MOST_STORED_VALUES
         or small.facts().get("macs_per_frame", 0) > MOST_MACS
@@ -69,7 +68,10 @@ def make_vectors(design: Design) -> dict[str, Vectors]:
     ):
         counts = {f"s_axis_{name}": len(batch) for name, batch in sides.items()}
         nothing = np.zeros(0, np.int64)
-        return {port: Vectors(each, counts.get(port, FRAMES), nothing) for port, each in streams(design).items()}
+        return {
+            port.prefix: Vectors(port.framing, counts.get(port.prefix, FRAMES), nothing)
+            for port in design.ports.streams
+        }
     count = FRAMES if values <= MOST_VALUES * 8 else 1
     frames = np.random.default_rng(0).integers(element.min, element.max, (count, *shape), endpoint=True)
     for axis, stretch in enumerate(ins, 1):
@@ -78,7 +80,11 @@ def make_vectors(design: Design) -> dict[str, Vectors]:
     vectors = {"s_axis": Vectors(design.input, FRAMES, frames, ins)}
     for name, batch in sides.items():
         vectors[f"s_axis_{name}"] = Vectors(design.side_inputs[name], len(batch), _without_repeats(batch))
-    return vectors | {"m_axis": Vectors(design.output, FRAMES, small.reference(frames), outs)}
+    for port, framing, batch in zip(
+        design.ports.outputs, small.outputs.values(), small.references(frames), strict=True
+    ):
+        vectors[port.prefix] = Vectors(port.framing, FRAMES, batch, _stretches(port.framing, framing, tiles))
+    return vectors
 
 
 def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:

@@ -2,13 +2,10 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-
-import numpy as np
 
 from convstream_hdl.errors import ConvstreamError
 
@@ -17,6 +14,7 @@ from ...emit.memories import check_rom_files, spoil_collisions
 from ...storage import cached, scratch_folder
 from ...tools import run_tool, yowasp, yowasp_version
 from ..job import Job, Trace
+from .exchange import ports_header, run_compiled
 
 _HERE = Path(__file__).parent
 
@@ -50,16 +48,6 @@ def _cached(key: list[bytes | str], build: Callable[[Path], None]) -> Path:
 
 def _compile(arguments: list[str], scratch: Path) -> None:
     run_tool([compiler() or "c++", "-std=c++17", "-w", *arguments, "-o", "built"], scratch)
-
-
-def _port_list(folder: Folder) -> str:
-    """The macros through which driver.cpp and model.h know the design's ports."""
-    streams = " ".join(f"X({n}, {port}, {f.port_bits})" for n, (port, f) in enumerate(folder.input_ports.items()))
-    ports = [f"{prefix}_t{name}" for prefix in (*folder.input_ports, "m_axis") for name in ("data", "valid", "ready")]
-    ports += ["rst", "m_axis_tlast", "s_axis_tuser", "m_axis_tuser", "short_frame", "long_frame"]
-    macros = {"INPUTS(X)": streams, "OUTPUT_BITS": folder.output.port_bits, "TUSER": int(folder.tuser)}
-    macros |= {f"CXXRTL_{port}": f"p_{port.replace('_', '__')}" for port in ports}
-    return "".join(f"#define {name} {text}\n" for name, text in macros.items())
 
 
 @cache
@@ -121,7 +109,7 @@ def build(folder: Folder, simulator: str, trace: bool) -> Path:
         raise ConvstreamError(f"{simulator} needs a C++ compiler: install g++ or clang++, or set CXX")
     verilated = simulator == "verilator"
     own = {
-        "ports.h": _port_list(folder),
+        "ports.h": ports_header(folder.ports),
         **{name: (_HERE / name).read_text() for name in ("model.h", "driver.cpp")},
     }
 
@@ -140,28 +128,4 @@ def drive(simulator: str, folder: Folder, job: Job) -> Trace:
     program = build(folder, simulator, job.waveform is not None)
     with scratch_folder() as scratch:
         write_sources(folder, scratch)
-        job.pattern.tofile(scratch / "pattern.bin")
-        for index, beats in enumerate(job.inputs):
-            beats.tofile(scratch / f"input{index}.bin")
-        if job.starts is not None:
-            job.starts.tofile(scratch / "starts.bin")
-        limits = job.expected, job.reset_at, job.patience, job.linger
-        ending = follow([str(program), ".", *map(str, limits), str(job.waveform)], scratch, job)
-        records = np.fromfile(scratch / "output.bin", np.uint64).reshape(-1, folder.output.port_words + 1)
-    return Trace(records, *ending)
-
-
-def follow(command: list[str], cwd: Path, job: Job) -> tuple[str, int, tuple[int, int], list[int]]:
-    """Run a driver, passing on its progress. Returns all of a Trace but the records, from its last line."""
-    ending, line = None, ""
-    with subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        for line in process.stdout or ():
-            match line.split():
-                case ["progress", beats] if job.progress:
-                    job.progress(int(beats), job.expected)
-                case ["end", fault, *counts]:
-                    cycles, short, long, *sent = map(int, counts)
-                    ending = "" if fault == "clean" else fault, cycles, (short, long), sent
-    if process.returncode or ending is None:
-        raise ConvstreamError(f"the simulator stopped with status {process.returncode}: {line.strip()}")
-    return ending
+        return run_compiled(program, job, scratch)

@@ -1,5 +1,6 @@
-// Drives a compiled design as job.py describes. model.h supplies `Model`, `load`, `store` and the port list.
-// Usage: driver FOLDER EXPECTED RESET_AT PATIENCE LINGER WAVEFORM
+// Drives a compiled design as job.py describes, from the files that exchange.py writes in the working folder.
+// model.h supplies `Model`, `load`, `store`, and lists of ports: INPUTS(X) calls the macro X for each input stream.
+// Usage: driver CUT_SHORT RESET_AT PATIENCE LINGER WAVEFORM
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
@@ -10,6 +11,8 @@
 
 #include "model.h"
 
+enum { TLAST = 1, TUSER = 2, MARKER_BITS = 2 };
+
 template <class T> static std::vector<T> read_file(const std::string &path) {
   std::ifstream file(path, std::ios::binary | std::ios::ate);
   std::vector<T> items(size_t(file.tellg()) / sizeof(T));
@@ -19,88 +22,118 @@ template <class T> static std::vector<T> read_file(const std::string &path) {
 
 struct Source {
   std::vector<uint64_t> words;
+  size_t beat_words;
   uint64_t sent = 0;
   bool offering = false;
+
+  bool done() const { return sent * beat_words == words.size(); }
+};
+
+struct Sink {
+  std::vector<uint64_t> beat;  // tdata, and then a word for the markers
+  std::vector<uint64_t> stalled_beat, records;
+  uint64_t received = 0;
+  size_t phase = 0;  // its place in the pattern
+  bool ready = false, stalled = false;
+
+  // Takes `beat` if it moves in this cycle. Returns false if a stalled beat did not stay as it was.
+  bool watch(bool valid, uint64_t cycle) {
+    const bool stable = !stalled || (valid && beat == stalled_beat);
+    if ((stalled = valid && !ready)) stalled_beat = beat;
+    if (valid && ready) {
+      records.insert(records.end(), beat.begin(), beat.end());
+      records.back() |= cycle << MARKER_BITS;
+      received++;
+    }
+    return stable;
+  }
 };
 
 int main(int, char **argv) {
-  const std::string folder = argv[1];
-  const uint64_t expected = atoll(argv[2]), patience = atoll(argv[4]), linger = atoll(argv[5]);
-  uint64_t reset_at = atoll(argv[3]);
-  const auto pattern = read_file<uint8_t>(folder + "/pattern.bin");
+  const bool cut_short = atoi(argv[1]);
+  const uint64_t patience = atoll(argv[3]), linger = atoll(argv[4]), zeros[8] = {};
+  uint64_t reset_at = atoll(argv[2]);
+  const auto pattern = read_file<uint8_t>("pattern.bin"), markers = read_file<uint8_t>("markers.bin");
+  const auto expected = read_file<uint64_t>("expected.bin");
   std::vector<Source> sources;
-#define OPEN(n, port, bits) sources.push_back({read_file<uint64_t>(folder + "/input" #n ".bin")});
+#define OPEN(n, port, bits) sources.push_back({read_file<uint64_t>("input" #n ".bin"), (bits + 63) / 64});
   INPUTS(OPEN)
-#if TUSER
-  const auto starts = read_file<uint8_t>(folder + "/starts.bin");
-#endif
-  static Model model(argv[6]);
-  constexpr size_t WORDS = (OUTPUT_BITS + 63) / 64;
-  std::vector<uint64_t> records;
+  static Model model(argv[5]);
+#define HOLD_LOW(pin, bits) load(PORT(pin), zeros, bits, 0);
+  IDLE_INPUTS(HOLD_LOW)
+  std::vector<Sink> sinks;
+  std::vector<uint64_t> flagged;
   const char *fault = "";
-  uint64_t cycle, received, quiet, short_frames, long_frames;
+  uint64_t cycle;
 
-  for (bool again = true; again; reset_at = 0) {
-    again = reset_at != 0;
+  for (bool rehearsing = true; rehearsing; reset_at = 0) {
+    rehearsing = reset_at != 0;
 #define IDLE(n, port, bits) sources[n].sent = sources[n].offering = 0, SET(port##_tvalid, 0);
     INPUTS(IDLE)
     SET(rst, 1), model.settle(), model.tick(), SET(rst, 0);
-    records.clear();
-    short_frames = long_frames = 0;
-    uint64_t beat[WORDS + 1], stalled_beat[WORDS + 1];
-    bool stalled = false;
-    size_t phase = 0;
-    for (cycle = received = quiet = 0; !*fault && (!again || cycle < reset_at); cycle++) {
-      const uint8_t choice = pattern[phase];
-      if (++phase == pattern.size()) phase = 0;
-      bool all_sent = true;
-#define OFFER(n, port, bits)                                                       \
-  {                                                                                \
-    Source &source = sources[n];                                                   \
-    const size_t start = source.sent * ((bits + 63) / 64);                         \
-    all_sent &= start == source.words.size();                                      \
-    if (!source.offering && start < source.words.size() && choice >> (1 + n) & 1) { \
-      source.offering = true;                                                      \
-      load(PORT(port##_tdata), &source.words[start], bits, again ? ~0ull : 0);     \
-    }                                                                              \
-    SET(port##_tvalid, source.offering);                                           \
+    sinks.assign(expected.size(), Sink());
+#define PREPARE(n, port, bits, tuser) \
+  sinks[n].beat.resize((bits + 63) / 64 + 1), sinks[n].phase = n * SINK_DISTANCE % pattern.size();
+    OUTPUTS(PREPARE)
+    flagged.assign(FLAG_COUNT, 0);
+    uint64_t quiet = 0;
+    for (cycle = 0; !*fault && (!rehearsing || cycle < reset_at); cycle++) {
+      const uint8_t choice = pattern[sinks[0].phase];
+      bool all_sent = true, all_received = true, too_many = false;
+#define OFFER(n, port, bits)                                                                           \
+  {                                                                                                    \
+    Source &source = sources[n];                                                                       \
+    all_sent &= source.done();                                                                         \
+    if (!source.offering && !source.done() && choice >> (1 + n) & 1) {                                 \
+      source.offering = true;                                                                          \
+      load(PORT(port##_tdata), &source.words[source.sent * source.beat_words], bits, -uint64_t(rehearsing)); \
+    }                                                                                                  \
+    SET(port##_tvalid, source.offering);                                                               \
   }
       INPUTS(OFFER)
-      const bool ready = choice & 1, done = all_sent && received >= expected;
-      if (!again && (received > expected || quiet > (done ? linger : patience) || (done && sources.empty()))) break;
-      SET(m_axis_tready, ready);
-#if TUSER
-      if (sources[0].offering) SET(s_axis_tuser, starts[sources[0].sent]);
-#endif
+#define MARK(pin, bit) \
+  if (sources[0].offering) SET(pin, (markers[sources[0].sent] & bit) != 0);
+      MARKERS(MARK)
+#define ACCEPT(n, port, bits, tuser)                                                             \
+  all_received &= sinks[n].received >= expected[n], too_many |= sinks[n].received > expected[n]; \
+  SET(port##_tready, sinks[n].ready = pattern[sinks[n].phase] & 1);                              \
+  if (++sinks[n].phase == pattern.size()) sinks[n].phase = 0;
+      OUTPUTS(ACCEPT)
+      const bool waited = quiet > (all_sent && all_received ? linger : patience);
+      if (!rehearsing && (waited || (cut_short ? all_received : too_many))) break;
+
       model.settle();
       quiet++;
 #define TAKE(n, port, bits) \
   if (sources[n].offering && GET(port##_tready)) sources[n].offering = false, sources[n].sent++, quiet = 0;
       INPUTS(TAKE)
-      const bool valid = GET(m_axis_tvalid);
-      if (valid) store(PORT(m_axis_tdata), beat, OUTPUT_BITS), beat[WORDS] = GET(m_axis_tlast);
-#if TUSER
-      if (valid) beat[WORDS] += 2 * GET(m_axis_tuser);
-      short_frames += GET(short_frame), long_frames += GET(long_frame);
-#endif
-      if (stalled && !(valid && std::equal(beat, beat + WORDS + 1, stalled_beat))) fault = "unstable";
-      if ((stalled = valid && !ready)) std::copy(beat, beat + WORDS + 1, stalled_beat);
-      if (valid && ready) {
-        beat[WORDS] += 4 * cycle;
-        records.insert(records.end(), beat, beat + WORDS + 1);
-        received++, quiet = 0;
-      }
+#define RECEIVE(n, port, bits, tuser)                               \
+  {                                                                 \
+    Sink &sink = sinks[n];                                          \
+    const bool valid = GET(port##_tvalid);                          \
+    if (valid) {                                                    \
+      store(PORT(port##_tdata), sink.beat.data(), bits);            \
+      sink.beat.back() = TLAST * GET(port##_tlast) + TUSER * tuser; \
+    }                                                               \
+    if (!sink.watch(valid, cycle)) fault = "unstable";              \
+    if (valid && sink.ready) quiet = 0;                             \
+  }
+      OUTPUTS(RECEIVE)
+#define COUNT(n, pin) flagged[n] += GET(pin);
+      FLAGS(COUNT)
       model.tick();
-      if (cycle % 65536 == 65535 && !again) printf("progress %llu\n", (unsigned long long)received), fflush(stdout);
+      if (cycle % 65536 == 65535 && !rehearsing)
+        printf("progress %llu\n", (unsigned long long)sinks[0].received), fflush(stdout);
     }
   }
   model.finish();
-  std::ofstream file(folder + "/output.bin", std::ios::binary);
-  file.write(reinterpret_cast<char *>(records.data()), records.size() * sizeof(uint64_t));
-  printf("end %s", *fault ? fault : "clean");
-  for (unsigned long long count : {cycle, short_frames, long_frames}) printf(" %llu", count);
+  for (size_t n = 0; n < sinks.size(); n++) {
+    std::ofstream file("output" + std::to_string(n) + ".bin", std::ios::binary);
+    file.write(reinterpret_cast<char *>(sinks[n].records.data()), sinks[n].records.size() * sizeof(uint64_t));
+    if (!file.flush()) return 1;
+  }
+  printf("end %s %llu", *fault ? fault : "clean", (unsigned long long)cycle);
+  for (unsigned long long count : flagged) printf(" %llu", count);
   for (const Source &source : sources) printf(" %llu", (unsigned long long)source.sent);
   printf("\n");
-  return !file.flush();
 }
-

@@ -1,73 +1,102 @@
 """The driver for Icarus Verilog, which builds at once and sees X."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import numpy as np
 
-from ...emit.handoff.driver import Input, verilog_driver
+from ...emit.handoff.driver import Input, Output, verilog_driver
 from ...emit.manifest import Folder
 from ...emit.memories import hex_lines
+from ...storage import scratch_folder
 from ...tools import run_tool
-from ..job import Job, Trace
-from .compiled import follow, write_sources
+from ..job import SINK_DISTANCE, Job, Trace
+from .compiled import write_sources
+from .exchange import follow
 
 _BENCH = "convstream__bench"
 
 _LIMITS = """\
-localparam [63:0] EXPECTED = 64'd{job.expected}, RESET_AT = 64'd{job.reset_at};
-localparam [63:0] PATIENCE = 64'd{job.patience}, LINGER = {job.linger}, CUT_SHORT = {endless:d};
-reg [{record_bits} - 1:0] widened;
-integer file;"""
+localparam [63:0] RESET_AT = 64'd{job.reset_at}, PATIENCE = 64'd{job.patience};
+localparam [63:0] LINGER = {job.linger}, CUT_SHORT = {job.cut_short:d};"""
 
 _CHOOSING = """\
 choice = pattern[cycle % {length}];
-if (cycle[11:0] == 4095 && !rehearsing) begin $display("progress %0d", received); $fflush; end"""
+if (cycle[11:0] == 4095 && !rehearsing) begin $display("progress %0d", m_axis_received); $fflush; end"""
 
+# A record as Trace has it, the high word first: the cycle with the markers, and tdata in whole words.
 _RECEIVING = """\
-widened = m_axis_tdata;
-$fwrite(file, "%h%h", {cycle[61:0], m_axis_tuser, m_axis_tlast}, widened);"""
+{port}_widened = {port}_tdata;
+$fwrite({port}_file, "%h%h", {{cycle[61:0], {tuser}, {port}_tlast}}, {port}_widened);"""
 
 
 def drive(folder: Folder, job: Job) -> Trace:
     tables = {"pattern": (job.pattern.astype(np.uint64)[:, None], 8)}
-    inputs = {}
-    for (port, framing), beats in zip(folder.input_ports.items(), job.inputs, strict=True):
-        tables[f"{port}_beats"] = beats, framing.port_bits
-        start = "starts[s_axis_sent]" if folder.tuser and port == "s_axis" else ""
-        inputs[port] = Input(framing, str(len(beats)), f"{port}_beats[{port}_sent]", start)
-    if job.starts is not None:
-        tables["starts"] = job.starts.astype(np.uint64)[:, None], 1
-    declarations = [_LIMITS.format(job=job, endless=not inputs, record_bits=64 * folder.output.port_words)]
-    declarations += [f"reg [{bits} - 1:0] {name} [0:{len(rows)} - 1];" for name, (rows, bits) in tables.items()]
-    opening = [*(f'$readmemh("{name}.hex", {name});' for name in tables), 'file = $fopen("output.hex");']
-    counts = ["cycle", "short_frames", "long_frames", *(f"{port}_sent" for port in inputs)]
-    # With pauses, idle sources drive X, which no valid beat may show. Without, no port may ever be X.
-    # Gates and cell models are too pessimistic about X for either.
-    pauses, strict = bool((job.pattern != 255).any()), "netlist" not in folder.manifest
-    bench = verilog_driver(
-        _BENCH,
+    if job.markers is not None:
+        tables["markers"] = job.markers.astype(np.uint64)[:, None], 2
+    for port, beats in zip(job.ports.inputs, job.inputs, strict=True):
+        tables[f"{port.prefix}_beats"] = beats, port.framing.port_bits
+    # Gates and cell models are too pessimistic about X to be held to its rules.
+    bench = _bench(
         folder.top,
-        inputs,
-        folder.output,
-        idle_x=strict and pauses,
-        idle_known=strict and not pauses,
-        declarations="\n".join(declarations),
-        opening="\n".join(opening + ['$dumpfile("wave.vcd"); $dumpvars(0, dut);'] * bool(job.waveform)),
-        choosing=_CHOOSING.format(length=len(job.pattern)),
-        receiving=_RECEIVING,
-        closing=f'$display("end %0s{" %0d" * len(counts)}", fault, {", ".join(counts)});',
+        job,
+        {name: (len(rows), bits) for name, (rows, bits) in tables.items()},
+        "netlist" not in folder.manifest,
     )
-    with TemporaryDirectory() as name:
-        scratch = Path(name)
+    with scratch_folder() as scratch:
         for table, (rows, bits) in tables.items():
             (scratch / f"{table}.hex").write_bytes(hex_lines(rows, bits))
         (scratch / "bench.v").write_text(bench)
-        options = ["-g2012", "-DCONVSTREAM_SPOIL_COLLISIONS", "-s", _BENCH, "-o", "bench.vvp"]
-        run_tool(["iverilog", *options, "bench.v", *write_sources(folder, scratch)], scratch)
-        ending = follow(["vvp", "-n", "bench.vvp"], scratch, job)
+        sources = ["bench.v", *write_sources(folder, scratch)]
+        run_tool(["iverilog", "-g2012", "-s", _BENCH, "-o", "bench.vvp", *sources], scratch)
+        fault, *counts = follow(["vvp", "-n", "bench.vvp"], scratch, job)
         if job.waveform:
             job.waveform.write_bytes((scratch / "wave.vcd").read_bytes())
-        digits = "" if ending[0] else (scratch / "output.hex").read_text()
-    records = np.frombuffer(bytes.fromhex(digits), ">u8").reshape(-1, folder.output.port_words + 1)
-    return Trace(records[:, ::-1].astype(np.uint64), *ending)
+        records = []
+        for port in job.ports.outputs:
+            digits = "" if fault else (scratch / f"{port.prefix}.hex").read_text()
+            words = np.frombuffer(bytes.fromhex(digits), ">u8").reshape(-1, port.framing.port_words + 1)
+            records.append(words[:, ::-1].astype(np.uint64))
+    return Trace(records, fault, *counts)  # type: ignore[arg-type]
+
+
+def _bench(top: str, job: Job, tables: dict[str, tuple[int, int]], strict: bool) -> str:
+    """Return the Verilog for `job`. `tables` are the words and bits of the memories that it reads from hex files.
+
+    If `strict` and the job has pauses, idle sources drive X, which no valid beat may show. If it has none, no output
+    may ever be X.
+    """
+    declarations = [_LIMITS.format(job=job)]
+    declarations += [f"reg [{bits - 1}:0] {name} [0:{words - 1}];" for name, (words, bits) in tables.items()]
+    opening = [f'$readmemh("{name}.hex", {name});' for name in tables]
+    opening += ['$dumpfile("wave.vcd"); $dumpvars(0, dut);'] if job.waveform else []
+    inputs = [
+        Input(
+            str(len(beats)),
+            f"{port.prefix}_beats[{port.prefix}_sent]",
+            "markers[s_axis_sent][1]",
+            "markers[s_axis_sent][0]",
+        )
+        for port, beats in zip(job.ports.inputs, job.inputs, strict=True)
+    ]
+    outputs = []
+    for index, (port, expected) in enumerate(zip(job.ports.outputs, job.expected, strict=True)):
+        prefix = port.prefix
+        declarations += [f"reg [{64 * port.framing.port_words - 1}:0] {prefix}_widened;", f"integer {prefix}_file;"]
+        opening.append(f'{prefix}_file = $fopen("{prefix}.hex");')
+        ready = f"pattern[(cycle + {index * SINK_DISTANCE}) % {len(job.pattern)}][0]" if index else "choice[0]"
+        receiving = _RECEIVING.format(port=prefix, tuser=f"{prefix}_tuser" if port.tuser else "1'b0")
+        outputs.append(Output(f"64'd{expected}", ready, receiving))
+    counts = ["cycle", *(f"{flag.name}_count" for flag in job.ports.flags)]
+    counts += [f"{port.prefix}_sent" for port in job.ports.inputs]
+    pauses = bool((job.pattern != 255).any())
+    return verilog_driver(
+        _BENCH,
+        top,
+        job.ports,
+        inputs,
+        outputs,
+        idle_x=strict and pauses,
+        idle_known=strict and not pauses,
+        declarations="\n".join(declarations),
+        opening="\n".join(opening),
+        choosing=_CHOOSING.format(length=len(job.pattern)),
+        closing=f'$display("end %0s{" %0d" * len(counts)}", fault, {", ".join(counts)});',
+    )

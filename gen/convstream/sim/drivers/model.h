@@ -1,4 +1,4 @@
-// One face for a design compiled by Verilator or by CXXRTL. ports.h lists the streams.
+// One face for a design compiled by Verilator or by CXXRTL. ports.h, from exchange.py, lists the ports.
 #include "ports.h"
 
 #define PORT(name) model.top.NAME(name)
