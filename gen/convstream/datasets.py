@@ -48,7 +48,7 @@ def open_data_set(source: ArraySource) -> DataSet:
     frames, *others = sorted(arrays.values(), key=np.size, reverse=True) or [np.empty(0)]
     if len(others) > 1 or (others and others[0].shape[:1] != frames.shape[:1]):
         raise ConvstreamError(
-            f"{source} holds {', '.join(arrays)}: save only the frames, or the frames and their classes"
+            f"{source!s} holds {', '.join(arrays)}: save only the frames, or the frames and their classes"
         )
     if not frames.ndim or not frames.size:
         raise ConvstreamError("the data holds no frames")

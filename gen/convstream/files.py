@@ -41,8 +41,8 @@ def load_array(source: ArraySource) -> Any:
 def load_arrays(source: ArraySource) -> dict[str, NDArray[Any]]:
     """Read every array of a `.npz` file by name, or the one array of an ONNX `.pb` tensor or of `load_array`."""
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz":
-        with reading(source, "a .npz archive"), np.lib.npyio.NpzFile(os.fspath(source)) as archive:
-            return dict(archive)
+        with reading(source, "a .npz archive"), open(source, "rb") as file:
+            return dict(np.lib.npyio.NpzFile(file))
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".pb":
         with reading(source, "an ONNX tensor"):
             import onnx

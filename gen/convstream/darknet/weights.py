@@ -1,7 +1,7 @@
 """The numbers of a Darknet network: those in its `.weights` file, or seeded ones in their place."""
 
 from abc import ABC, abstractmethod
-from math import prod
+from math import prod, sqrt
 from pathlib import Path
 
 import numpy as np
@@ -90,8 +90,8 @@ class SeededParameters(Parameters):
         self._drawn += prod(shape)
         if self._drawn > MAX_WEIGHTS:
             raise ConvstreamError(f"the network has too many weights: the limit is {MAX_WEIGHTS:,}")
-        weights = self._random.standard_normal(shape, np.float32) * np.float32(2 / prod(shape[1:])) ** 0.5
-        return weights, self._random.standard_normal(shape[0], np.float32) / 10
+        weights = self._random.standard_normal(shape, np.float32) * np.float32(sqrt(2 / prod(shape[1:])))
+        return weights, self._random.normal(0, 0.1, shape[0]).astype(np.float32)
 
     def check_all_used(self) -> None:
         """Nothing is drawn until it is asked for."""
