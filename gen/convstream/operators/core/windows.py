@@ -60,13 +60,15 @@ def window_title(geometry: Geometry) -> str:
 def with_pad(layer: Any, before: Any) -> Layer:
     """A layer with a `geometry` and a `pad_value`, which takes over the work of `before` if that only pads.
 
-    It cannot if it has padding of its own with another value.
+    It cannot if it has padding of its own with another value, or if both pad and either mirrors.
     """
     if not getattr(before, "only_pads", False) or layer.geometry is None:
         return layer
     own = layer.geometry.placement()["pad"]
-    if any(own) and layer.pad_value != before.pad_value:
+    mode = before.geometry.pad_mode
+    if any(own) and (layer.pad_value != before.pad_value or {mode, layer.geometry.pad_mode} != {"constant"}):
         return layer
     height, width, _ = before.geometry.in_shape
-    geometry = layer.geometry.replace(height=height, width=width, pad=np.add(own, before.geometry.placement()["pad"]))
+    pad = np.add(own, before.geometry.placement()["pad"])
+    geometry = layer.geometry.replace(height=height, width=width, pad=pad, pad_mode=mode)
     return replace(layer, sources=before.sources, geometry=geometry, pad_value=before.pad_value)

@@ -1,0 +1,165 @@
+"""Transposed convolutions, as an ordinary convolution whose channels then become pixels.
+
+Along one axis with stride s, input pixel i adds tap t of the kernel to the output at i x s + t. So the output at
+q x s + p, with the *phase* p below s, is the sum over j of input q - j times tap j x s + p. That is a convolution
+with stride 1 and ceil(k / s) taps, with a filter for each phase. No product is spent on the zeros between the input's
+pixels, and only finished 8-bit results are stored, where col2im would store wide partial sums. A kernel that the
+stride does not divide is filled up with zeros.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import gcd
+from typing import Any
+
+import numpy as np
+
+from convstream_hdl import Requantization
+from convstream_hdl.params import ceil_div, divisors
+
+from .conv import conv, lite_filters
+from .core import rules
+from .core.builder import Builder, View, geometry_of, pixels
+from .core.draw import Draw
+from .core.layer import Integers, require
+from .core.lite import LiteNode
+from .core.onnx import OnnxNode
+from .core.products import product_operand, products
+from .core.registry import lite_operator, onnx_operator, random_step
+from .core.values import Real, Scaled
+from .core.windows import same_pads
+from .gather import moved_image
+
+
+@dataclass(frozen=True)
+class Spreading:
+    """How a transposed convolution spreads its input along the rows, or along the columns."""
+
+    stride: int
+    dilation: int
+    before: int
+    """The pixels that are cut from the start of the whole result. Models call them padding."""
+    out: int
+    """The pixels that are kept."""
+
+
+def transposed_conv(
+    builder: Builder,
+    x: View,
+    axis: int,
+    spreadings: Sequence[Spreading],
+    weights: Integers,
+    bias: Integers,
+    zero: int,
+    rule: Requantization,
+    activate: Callable[[View], View] = lambda y: y,
+) -> View:
+    """Add a transposed convolution of the image `x`. Its weights are (filters, channels / groups, rows, columns).
+
+    `activate` is applied to the convolution's result, where it can join the requantizer.
+    """
+    require(min(min(each.stride, each.dilation, each.out) for each in spreadings) > 0, "a damaged size or stride")
+    groups, pads, kept = x.shape[axis] // weights.shape[1], [], []
+    for each, size in zip(spreadings, pixels(x, axis).shape[:2], strict=True):
+        weights = _by_phase(weights, each)
+        taps = weights.shape[-1]
+        # Only the windows that reach a kept pixel are computed, as far as padding alone can arrange that.
+        first, last = min(each.before // each.stride, taps - 1), (each.before + each.out - 1) // each.stride
+        pads.append((taps - 1 - first, max(0, last - (size - 1))))
+        kept.append(each.before - first * each.stride + np.arange(each.out))
+    # The weights are now (filters, channels, row phases, rows, column phases, columns).
+    grouped = weights.reshape(groups, -1, *weights.shape[1:]).transpose(0, 3, 5, 1, 2, 4, 6)
+    filters = np.broadcast_to(np.arange(len(weights)).reshape(groups, 1, 1, -1), grouped.shape[:4]).ravel()
+    geometry = geometry_of(x, axis, ksize=grouped.shape[-2:], pad=np.transpose(pads).ravel())
+    phased = grouped.reshape(-1, *grouped.shape[4:])
+    constants = {name: np.take(getattr(rule, name), filters) for name in ("multiplier", "shift", "bias", "offset")}
+    y = activate(
+        conv(builder, x, axis, geometry, phased, bias[filters], zero, rule.replace(filters=len(filters), **constants))
+    )
+
+    def to_pixels(values: Any) -> Any:
+        split = np.moveaxis(values, axis, -1).reshape(*geometry.out_size, *grouped.shape[:4])
+        image = np.einsum("hwgyxm->hywxgm", split).reshape(-1, geometry.out_size[1] * spreadings[1].stride, len(bias))
+        cropped = image[np.ix_(*kept)]
+        return np.moveaxis(cropped[None] if len(x.shape) == 4 else cropped, -1, axis)
+
+    return moved_image(builder, y, axis, to_pixels, "depth to space")
+
+
+def _by_phase(weights: Integers, spreading: Spreading) -> Integers:
+    """Replace axis 2, which holds a kernel's taps, with two last axes: the phases, and the taps of each."""
+    taps = np.moveaxis(weights, 2, -1)
+    span = (taps.shape[-1] - 1) * spreading.dilation + 1
+    filled = np.zeros((*taps.shape[:-1], ceil_div(span, spreading.stride), spreading.stride), np.int64)
+    filled.reshape(*taps.shape[:-1], -1)[..., : span : spreading.dilation] = taps
+    return filled[..., ::-1, :].swapaxes(-1, -2)  # a window's last tap has the newest input, for which j is 0
+
+
+@lite_operator("TRANSPOSE_CONV")
+def _lite_transposed(node: LiteNode) -> View:
+    """Its inputs are the output's shape, the weights, the image and a bias. It is padded as the forward layer is."""
+    options, (x, given) = node.options("TransposeConvOptions"), node.operand(2)
+    weights, bias, scales = lite_filters(node, 0, given, bias_index=3)
+    strides, sizes = (options.StrideH(), options.StrideW()), node.constant(0, "INT32").tolist()[1:3]
+    require(min(strides) > 0, "a damaged stride")
+    before = [0, 0] if options.Padding() else same_pads(sizes, weights.shape[1:3], strides, (1, 1))[:2]
+    spreadings = [Spreading(stride, 1, pad, size) for stride, pad, size in zip(strides, before, sizes, strict=True)]
+    fields = weights.transpose(0, 3, 1, 2), bias, given.zero, rules.twice_rounded(scales, node.output.quantization)
+    return transposed_conv(node.builder, x, -1, spreadings, *fields, lambda y: node.activated(y, options))
+
+
+@onnx_operator("ConvTranspose")
+def _onnx_transposed(
+    node: OnnxNode,
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    group: int = 1,
+    output_padding: Any = None,
+    output_shape: Any = None,
+    **window: Any,
+) -> Real:
+    """Its weights are (channels, filters / groups, rows, columns). A stated size of the output sets the pads."""
+    require(isinstance(w, Scaled), "its weights are not quantized constants")
+    view, given = product_operand(x)
+    ksize, count, mode = w.shape[2:], len(view.shape) - 2, window.get("auto_pad", "NOTSET")
+    suits = window.get("kernel_shape", list(ksize)) == list(ksize) and len(ksize) == count
+    require(
+        suits and view.shape[1] == w.shape[0] and w.shape[0] % group == 0,
+        f"weights {w.shape} do not suit its attributes",
+    )
+    spreadings = [Spreading(1, 1, 0, 1)] * (2 - count)
+    for n, size in enumerate(view.shape[2:]):
+        stride, dilation = (window.get(name, [1] * count)[n] for name in ("strides", "dilations"))
+        whole = (size - 1) * stride + (ksize[n] - 1) * dilation + 1 + (output_padding[n] if output_padding else 0)
+        before, after = window.get("pads", [0] * 2 * count)[n::count]
+        out = whole - before - after
+        if output_shape or mode.startswith("SAME"):
+            out = output_shape[n - count] if output_shape else size * stride
+            require(out <= whole, "a stated size that is larger than its result: give pads and output_padding")
+            before = (whole - out + (mode != "SAME_UPPER")) // 2
+        spreadings.append(Spreading(stride, dilation, before, out))
+
+    def filters_first(values: Any) -> Any:
+        grouped = values.reshape(group, -1, *values.shape[1:]).swapaxes(1, 2)
+        return grouped.reshape(-1, grouped.shape[2], *(1, *ksize)[-2:])
+
+    def layer(weights: Integers, sum_bias: Integers, zero: int, rule: Requantization) -> View:
+        return transposed_conv(node.builder, view, 1, spreadings, weights, sum_bias, zero, rule)
+
+    return products(node.builder, layer, given, w.moved(filters_first), bias, 1)
+
+
+@random_step()
+def _random_transposed(draw: Draw, x: View, keep_shape: bool) -> View:
+    filters, ksize, spreadings = draw.random.randint(1, 4), [draw.random.randint(1, 4) for _ in range(2)], []
+    for size, taps in zip(x.shape[1:3], ksize, strict=True):
+        stride = draw.random.choice([1, 2, 2, 3] if size < 7 else [1])
+        whole = (size - 1) * stride + taps
+        before = draw.random.randrange(min(taps, whole))
+        spreadings.append(Spreading(stride, 1, before, max(1, whole - before + draw.random.randint(-2, stride - 1))))
+    groups = draw.random.choice(divisors(gcd(x.shape[3], filters)))
+    weights = draw.numbers.integers(-127, 128, (filters, x.shape[3] // groups, *ksize))
+    rule = draw.rule(draw.numbers.uniform(0.005, 0.015, filters) / weights[0].size ** 0.5, x.type)
+    return transposed_conv(draw.builder, x, -1, spreadings, weights, np.arange(filters) * 99, draw.zero(x.type), rule)
