@@ -10,6 +10,7 @@ from convstream_hdl import ConvstreamError
 from .beats import to_beats
 from .designs import Design
 from .designs.conv import ConvDesign
+from .designs.options import WeightOrder
 from .emit.manifest import Folder, FolderSource
 from .emit.memories import hex_lines
 from .files import ArraySource, PathLike, check_apart, output_suffix, replacing
@@ -32,6 +33,7 @@ def pack_weights(
     folder: FolderSource,
     weights: Annotated[ArraySource | None, Help("If not the folder's own weights.", "[WEIGHTS]")] = None,
     *,
+    weight_order: WeightOrder = None,
     bias: Annotated[ArraySource | None, per_filter_help("If not the folder's own bias.")] = None,
     output: Annotated[PathLike | None, Help("A .bin, .hex or .npy file.", "FILE", required=True)] = None,
 ) -> NDArray[np.uint8]:
@@ -46,7 +48,7 @@ def pack_weights(
         stored.check_unedited("arrays")
     design = ported_design(stored)
     framing = design.side_inputs["weights"]
-    words = to_beats(design.packed(weights, bias)[None], framing)
+    words = to_beats(design.packed(weights, bias, weight_order)[None], framing)
     beats = np.ascontiguousarray(words.astype("<u8").view(np.uint8)[:, : framing.port_bits // 8])
     if output is not None:
         check_apart(output, weights, bias, *(stored.own_files if isinstance(stored, Folder) else ()))

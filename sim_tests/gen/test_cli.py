@@ -1,10 +1,14 @@
 import subprocess
 import sys
+from inspect import signature
 
 import numpy as np
 import pytest
 
+import convstream
 from convstream.cli import main
+from convstream.commands import COMMANDS
+from convstream.options import split_annotation
 
 SHAPE = "--channels 1 --height 3 --width 3 --ksize 2"
 
@@ -80,7 +84,7 @@ def test_random_weights_are_announced(command):
 )
 def test_bad_input_gets_one_line_and_no_folder(command, tmp_path, options, cause):
     np.save("halves.npy", np.full((1, 1, 2, 2), 0.5))
-    np.save("flat.npy", np.ones(4))
+    np.save("flat.npy", np.ones(5))
     (tmp_path / "broken.npy").write_bytes((tmp_path / "w.npy").read_bytes()[:-5])
     status, printed, error = command(f"conv {SHAPE} {options} -o out")
     assert status and not printed and not (tmp_path / "out").exists()
@@ -90,3 +94,20 @@ def test_bad_input_gets_one_line_and_no_folder(command, tmp_path, options, cause
 def test_help_imports_nothing_heavy():
     script = "import sys, convstream.cli; print({'numpy', 'amaranth', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_parameter_is_an_option_with_help(command, name):
+    status, printed, _ = command(f"{name.replace('_', '-')} --help")
+    assert status == 0
+    for parameter in signature(getattr(convstream, name)).parameters.values():
+        note = split_annotation(parameter.annotation)[1]
+        assert note or parameter.name in ("progress", "executor")
+        if note and parameter.kind is parameter.KEYWORD_ONLY:
+            assert (note.flag or f"--{parameter.name.replace('_', '-')}") in printed
+
+
+@pytest.mark.parametrize("line", ["address --input-type u4", "address --pad-value 1", "col2im --pad-value 1"])
+def test_an_option_that_would_do_nothing_does_not_exist(command, line):
+    status, _, error = command(f"{line} {SHAPE} -o out")
+    assert status == 2 and "No such option" in error

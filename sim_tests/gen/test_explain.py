@@ -8,6 +8,7 @@ from PIL import Image
 import convstream
 from convstream import ConvstreamError, explain
 from convstream.cli import main
+from tflite_models import Tflite
 
 LAYER = {"channels": 16, "height": 32, "width": 32, "ksize": 3, "pad": 1, "filters": 8}
 
@@ -95,3 +96,14 @@ def test_a_cfg_lists_its_layers(tmp_path):
 def test_bad_input(options, message):
     with pytest.raises(ConvstreamError, match=message):
         explain(**options)
+
+
+def test_a_model_file_is_explained_as_compile_plans_it(tmp_path):
+    t = Tflite((6, 6, 3), 1 / 255, -128)
+    t.conv(0, 4)
+    model = t.save(tmp_path / "model.tflite")
+    explanation, design = convstream.explain(model, multipliers=4), convstream.compile(model, multipliers=4)
+    assert (explanation.text, explanation.facts["cycles_per_frame"]) == (str(design), design.cycles_per_frame)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.tflite"]
+    with pytest.raises(ConvstreamError, match="takes no simd"):
+        convstream.explain(model, simd=2)

@@ -51,7 +51,8 @@ class BackwardDesign(Design):
             algorithm=check_choice("algorithm", options.algorithm, PRODUCTS),
             family=family_for(options.target or "generic"),
         )
-        self.weights, settled = source.weights_for(forward)
+        weights, settled = source.weights_for(forward)
+        self.weights = weights.astype(np.int64)
         products = BackwardPlan.transposing(forward)
         products = products.fitted(BackwardPlan.transposed(self.weights, source.groups), np.zeros(1, np.int64))
         products = folded(products, simd=options.simd, pe=options.pe, multipliers=options.multipliers)

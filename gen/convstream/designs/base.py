@@ -132,6 +132,10 @@ class Design(ABC):
         """Return more entries for the manifest and the command line's summary."""
         return {}
 
+    def notes(self) -> str:
+        """Return more sections for the folder's README, in Markdown."""
+        return ""
+
     def more_files(self) -> dict[str, bytes]:
         """Return more files for the folder by name, such as a C header."""
         return {}

@@ -1,6 +1,7 @@
 """A whole convolution layer."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from convstream_hdl.requant.rule import per_filter
 from convstream_hdl.weights import Loaded, Rom, Storage, Tiled
 
 from ..estimate import Budget
-from ..files import ArraySource, load_array
+from ..files import ArraySource
 from ..options import Help, per_filter_help
 from ..reference import conv2d, requantize
 from .base import Design, Frames
@@ -33,7 +34,9 @@ from .options import (
     pad_value_for,
 )
 from .requantizing import RequantizingOptions, requantization
-from .weights import Integers, LayerSource, check_shape, hardest_patches, layer_facts, load_weights
+from .weight_files import Weights, arranged, load_numbers, load_weights
+from .weight_notes import weight_notes
+from .weights import Integers, LayerSource, hardest_patches, layer_facts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +107,10 @@ class ConvDesign(Design):
         points = _for_filters("weight_zero_point", options.weight_zero_point, source.weight_type, plan.filters)
         if points is not None:
             plan = replace(plan, weight_type=_less_zero_points(source.weight_type, points))
-        self.weights, self.bias = _as_held(weights, bias, zero, points)
+        self._weights, self.bias = _as_held(weights, bias, zero, points)
 
         rule, requantizing = requantization(plan.filters, options.given(RequantizingOptions))
-        plan = replace(plan, requantization=rule).fitted(self.weights, self.bias, zero)
+        plan = replace(plan, requantization=rule).fitted(self._weights, self.bias, zero)
         self.plan = plan = budget.fold(plan, **folding)
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
@@ -117,6 +120,13 @@ class ConvDesign(Design):
         settled |= {"simd": plan.mac.set_lanes, "pe": plan.mac.out_lanes // plan.windows, "in_lanes": plan.input.lanes}
         settled |= {"windows": plan.windows if plan.windows > 1 else None, "algorithm": plan.chosen_algorithm}
         super().__init__(options, **settled | plan.storage_plan.options)
+
+    @cached_property
+    def weights(self) -> Integers:
+        """Planning does without this copy, which for the largest layers takes half a gigabyte."""
+        wide = self._weights.astype(np.int64)
+        wide.flags.writeable = False
+        return wide
 
     def datapath(self) -> wiring.Component:
         return self.plan.component(self.weights, self.bias)
@@ -147,24 +157,34 @@ class ConvDesign(Design):
     def side_inputs(self) -> dict[str, Framing]:
         return {"weights": self.plan.port.framing} if self.plan.port else {}
 
-    def packed(self, weights: ArraySource | None = None, bias: ArraySource | None = None) -> Integers:
+    def packed(
+        self, weights: ArraySource | None = None, bias: ArraySource | None = None, order: str | None = None
+    ) -> Integers:
         """Return one set for the weight port, from weights and a bias as `conv` takes them, or the design's own."""
         plan, options = self.plan, self.options
-        held, points = self.weights, None
+        held, points = self._weights, None
         if weights is not None:
-            held, points = load_weights(weights, IntType.parse(options.weight_type)), options.weight_zero_point
-            check_shape(held, plan)
+            given = load_weights(weights, IntType.parse(options.weight_type))
+            held, points = arranged(given, plan.weight_shape[1:], plan.groups, order), options.weight_zero_point
+            if len(held) != plan.filters:
+                raise ConvstreamError(f"the layer has {plan.filters} filters, but the weights have {len(held)}")
+        elif order is not None:
+            raise ConvstreamError("weight_order names the axes of weights: give weights too")
         biases = options.bias if bias is None else _for_filters("bias", bias, BIAS_TYPE, plan.filters)
-        return plan.pack(*_as_held(held, biases, options.input_zero_point, points))
+        held, offsets = _as_held(held, biases, options.input_zero_point, points)
+        return plan.pack(held.astype(np.int64), offsets)
 
     def side_data(
-        self, frames: int, weights: ArraySource | None = None, bias: ArraySource | None = None
+        self, frames: int, weights: ArraySource | None = None, bias: ArraySource | None = None, order: str | None = None
     ) -> dict[str, Frames]:
         sets = frames * self.plan.storage_plan.sets_per_frame or 1
         return {
-            name: np.broadcast_to(self.packed(weights, bias), (sets, *framing.shape))
+            name: np.broadcast_to(self.packed(weights, bias, order), (sets, *framing.shape))
             for name, framing in self.side_inputs.items()
         }
+
+    def notes(self) -> str:
+        return weight_notes(self.plan, self.options) if self.plan.port else ""
 
     def facts(self) -> dict[str, Any]:
         facts = layer_facts(self.plan, self.cycles_per_frame, self.options)
@@ -195,7 +215,7 @@ def _folding(options: ConvOptions, source: LayerSource) -> dict[str, Any]:
     if options.tile is not None or str(options.algorithm).lower() == "winograd":
         raise ConvstreamError(f"windows conflicts with {'algorithm winograd' if options.tile is None else 'tile'}")
     windows = check_int("windows", options.windows, 1, MAX_LANES)
-    whole = {"simd": source.geometry.patch // check_int("groups", source.groups, 1, 1 << 32), "pe": source.filters}
+    whole = {"simd": source.geometry.patch // source.groups, "pe": source.filters}
     for name, value in asked.items():
         if value not in (None, whole[name]):
             raise ConvstreamError(f"windows needs {name} {whole[name]}, so it conflicts with {name} {value}: give one")
@@ -205,18 +225,24 @@ def _folding(options: ConvOptions, source: LayerSource) -> dict[str, Any]:
 
 
 def _for_filters(name: str, source: ArraySource | None, element: IntType, filters: int) -> Integers | None:
-    return None if source is None else np.array(per_filter(name, load_array(source), element, filters))
+    return None if source is None else np.array(per_filter(name, load_numbers(source), element, filters))
 
 
 def _less_zero_points(weight_type: IntType, points: Integers) -> IntType:
     """Return the type that holds any weight less its zero point."""
-    return IntType.holding(weight_type.min - points.max(), weight_type.max - points.min())
+    low, high = weight_type.min - points.max(), weight_type.max - points.min()
+    if (held := IntType.holding(low, high)).bits > 16:
+        raise ConvstreamError(
+            f"{weight_type} weights less their weight_zero_point run from {low} to {high}, which is over the 16 bits "
+            "that can be multiplied: choose a narrower weight_type, or subtract it yourself"
+        )
+    return held
 
 
-def _as_held(weights: Integers, bias: Integers | None, zero: int, points: Integers | None) -> tuple[Integers, Integers]:
+def _as_held(weights: Weights, bias: Integers | None, zero: int, points: Integers | None) -> tuple[Weights, Integers]:
     """Return the weights less their zero `points`, and a bias that makes up for the input's `zero` point.
 
     sum((x - zero) * w) + bias = sum(x * w) + (bias - zero * sum(w)), so the hardware need not subtract anything.
     """
-    weights = weights if points is None else weights - points.reshape(-1, 1, 1, 1)
-    return weights, (0 if bias is None else bias) - zero * weights.sum(axis=(1, 2, 3))
+    weights = weights if points is None else weights - points.astype(np.int32).reshape(-1, 1, 1, 1)
+    return weights, (0 if bias is None else bias) - zero * weights.sum(axis=(1, 2, 3), dtype=np.int64)

@@ -13,8 +13,9 @@ from convstream_hdl.layer.budget import small_divisor
 from ..files import ArraySource
 from ..options import Help
 from .base import Design, Frames
-from .options import Algorithm, InputType, Name, Order, Pe, Simd, StreamOptions, WeightType
-from .weights import hardest_patches, load_weights
+from .options import Algorithm, InputType, Name, Order, Pe, Simd, StreamOptions, WeightOrder, WeightType
+from .weight_files import OWN_ORDER, axis_order, in_own_order, load_weights
+from .weights import Integers, hardest_patches
 from .window import BLOCKS
 
 
@@ -23,7 +24,8 @@ class MacOptions(StreamOptions):
     """Generate a MAC array, which takes what `window` gives with `lanes=simd` and the same `order`."""
 
     name: Name = "mac"
-    weights: Annotated[ArraySource, Help("Integers shaped (M, C, R, S).", "FILE")]
+    weights: Annotated[ArraySource, Help("Integers shaped (M, C, R, S), or a row for each filter.", "FILE")]
+    weight_order: WeightOrder = None
     input_type: InputType = "u8"
     weight_type: WeightType = "s8"
     simd: Simd = None
@@ -31,6 +33,18 @@ class MacOptions(StreamOptions):
     algorithm: Algorithm = "auto"
     order: Order = "hwc"
     patches: Annotated[int, "Patches in a frame, which only decides where tlast falls."] = 1
+
+
+def _four_axes(weights: Integers, order: str | None) -> Integers:
+    """Return weights as (M, C, R, S). A matrix is one of 1 x 1 kernels: in the usual order, a filter a row."""
+    letters = axis_order(order or OWN_ORDER)
+    if weights.ndim == 2:
+        weights = np.expand_dims(weights, (letters.index("h"), letters.index("w")))
+    if weights.ndim != 4:
+        raise ConvstreamError(
+            f"weights must be shaped (filters, channels, rows, columns) or be a matrix, not {weights.shape}"
+        )
+    return in_own_order(weights, letters)
 
 
 class MacDesign(Design):
@@ -44,7 +58,7 @@ class MacDesign(Design):
                 "video is for a design that takes and gives an image, and mac takes patches: use tuser"
             )
         weight_type = IntType.parse(options.weight_type, "weight_type")
-        weights = load_weights(options.weights, weight_type)
+        weights = _four_axes(load_weights(options.weights, weight_type).astype(np.int64), options.weight_order)
         plan = MacPlan(
             length=weights[0].size,
             filters=len(weights),
@@ -63,7 +77,7 @@ class MacDesign(Design):
         self.cycles_per_frame, self.multipliers = patches * plan.cycles, plan.multipliers
         types = {"input_type": str(plan.input_type), "weight_type": str(weight_type)}
         folding = {"simd": plan.in_lanes, "pe": plan.out_lanes, "algorithm": plan.chosen_algorithm}
-        super().__init__(options, **types, **folding, weights=weights, order=order)
+        super().__init__(options, **types, **folding, weights=weights, weight_order=None, order=order)
 
     def datapath(self) -> MacArray:
         return MacArray(self.plan, self.rows)

@@ -18,6 +18,9 @@ from ..options import Help, integers
 Name = Annotated[str, "The top module's name."]
 InputType = Annotated[str, "The input's type: u or s, and the bits, as in u8, s8 or u4."]
 WeightType = Annotated[str, "The weights' type: u or s, and 2 to 16 bits."]
+WeightOrder = Annotated[
+    str | None, Help("The weights' axes: onnx, tflite, keras, or letters as in oihw.", default="oihw if it fits")
+]
 PadValue = Annotated[int | None, Help("What the padding reads as.", default="0, or the input's zero point")]
 Order = Annotated[str, "hwc for patches in (r, s, c) order, or chw for Darknet's (c, r, s)."]
 InLanes = Annotated[int | None, Help("Elements in an input beat.", default="enough to keep up")]
@@ -93,7 +96,10 @@ class ShapeOptions(GeometryOptions):
 class WeightOptions:
     """A layer's weights: given, or drawn at random."""
 
-    weights: Annotated[ArraySource | None, Help("Integers shaped (M, C / groups, R, S).", "FILE")] = None
+    weights: Annotated[
+        ArraySource | None, Help("Integers shaped (M, C / groups, R, S), in a .npy or text file.", "FILE")
+    ] = None
+    weight_order: WeightOrder = None
     filters: Annotated[int | None, "Use this many filters of random weights."] = None
     seed: Annotated[int | None, Help("For the random weights.", default="0")] = None
     weight_type: WeightType = "s8"

@@ -8,8 +8,9 @@ import numpy as np
 from convstream_hdl import ConvstreamError, Requantization
 from convstream_hdl.requant import fixed_point
 
-from ..files import ArraySource, load_array
+from ..files import ArraySource
 from ..options import Help, integers, per_filter_help
+from .weight_files import load_numbers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,7 @@ def requantization(filters: int, given: dict[str, Any]) -> tuple[Requantization 
     """Return the rule that the `given` RequantizingOptions ask for, if any, and those options settled."""
     if not given:
         return None, {}
-    keywords = given | {key: load_array(given[key]) for key in ("scale", "multiplier", "shift") if key in given}
+    keywords = given | {key: load_numbers(given[key]) for key in ("scale", "multiplier", "shift") if key in given}
     if "scale" in keywords:
         if "multiplier" in keywords or "shift" in keywords:
             raise ConvstreamError("give scale, or multiplier and shift, but not both")

@@ -1,4 +1,4 @@
-"""A layer's shape and weights, as users give them."""
+"""A layer's shape and weights, from its options."""
 
 from functools import lru_cache
 from math import prod
@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from convstream_hdl import ConvstreamError, IntType, LayerPlan
 from convstream_hdl.errors import check_int
-from convstream_hdl.mac.plan import check_operand
 
 from ..darknet import layer_of
-from ..files import ArraySource, load_array
 from .options import ShapeOptions
+from .weight_files import CHUNK, Weights, arranged, load_weights, narrow_dtype
 from .window import settled_shape
 
 Integers = NDArray[np.int64]
@@ -21,26 +20,19 @@ KEPT_DRAWS = 1 << 17
 """Random weights of any shape are the start of one sequence. So many are kept, and a sweep draws them only once."""
 
 
-def load_weights(source: ArraySource, weight_type: IntType) -> Integers:
-    """Return a checked and read-only copy of the weights, shaped (M, C / groups, R, S)."""
-    check_operand("weight_type", weight_type)
-    weights = np.array(weight_type.check("weights", load_array(source)))
-    if weights.ndim != 4 or not weights.size:
-        raise ConvstreamError(f"weights must be shaped (filters, channels, rows, columns), not {weights.shape}")
-    weights.flags.writeable = False
-    return weights
-
-
-def random_weights(shape: tuple[int, ...], weight_type: IntType, seed: int) -> Integers:
+def random_weights(shape: tuple[int, ...], weight_type: IntType, seed: int) -> Weights:
     """Return weights that are uniform over the type."""
     count = prod(shape)
     draw = _draw if count > KEPT_DRAWS else _kept_draw
     return draw(max(count, KEPT_DRAWS), weight_type, check_int("seed", seed, 0, 2**32 - 1))[:count].reshape(shape)
 
 
-def _draw(count: int, weight_type: IntType, seed: int) -> Integers:
-    """The legacy generator's sequence is the same in every NumPy, so a stored seed keeps its meaning."""
-    return np.random.RandomState(seed).randint(weight_type.min, weight_type.max + 1, count, dtype=np.int64)
+def _draw(count: int, weight_type: IntType, seed: int) -> Weights:
+    """The legacy generator's sequence of int64 is the same in every NumPy, so a stored seed keeps its meaning."""
+    generator, drawn = np.random.RandomState(seed), np.empty(count, narrow_dtype(weight_type))
+    for part in np.split(drawn, range(CHUNK, count, CHUNK)):
+        part[:] = generator.randint(weight_type.min, weight_type.max + 1, len(part), dtype=np.int64)
+    return drawn
 
 
 _kept_draw = lru_cache(maxsize=4)(_draw)
@@ -50,41 +42,41 @@ class LayerSource:
     """The geometry, filters, groups and weights that a layer's ShapeOptions and WeightOptions state."""
 
     def __init__(self, options: Any) -> None:
-        self.geometry, filters, self.groups = layer_of(options.given(ShapeOptions), options.filters, options.groups)
+        self.geometry, filters, groups = layer_of(options.given(ShapeOptions), options.filters, options.groups)
+        channels = self.geometry.channels
+        self.groups = check_int("groups", groups, 1, channels)
+        if channels % self.groups:
+            raise ConvstreamError(f"groups must divide the {channels} channels, not {groups}")
         self.weight_type = IntType.parse(options.weight_type, "weight_type")
         self._seed = 0 if options.seed is None else options.seed
         self._weights = None
         if options.weights is not None:
             if options.seed is not None:
                 raise ConvstreamError("seed draws random weights, so it cannot go with weights: give one of them")
-            self._weights = load_weights(options.weights, self.weight_type)
+            filter_shape = (channels // self.groups, *self.geometry.ksize)
+            given = load_weights(options.weights, self.weight_type)
+            self._weights = arranged(given, filter_shape, self.groups, options.weight_order)
+            self._weights.flags.writeable = False
             if filters not in (None, len(self._weights)):
                 raise ConvstreamError(f"filters is {filters}, but the weights have {len(self._weights)}")
             filters = len(self._weights)
+        elif options.weight_order is not None:
+            raise ConvstreamError("weight_order names the axes of weights: give weights too")
         if filters is None:
             raise ConvstreamError("give weights, or filters for random weights")
         self.filters = filters
 
-    def weights_for(self, plan: LayerPlan) -> tuple[Integers, dict[str, Any]]:
+    def weights_for(self, plan: LayerPlan) -> tuple[Weights, dict[str, Any]]:
         """Return the weights, and the settled options for them and for the shape.
 
         Random weights are drawn only now, since the plan has refused a layer that would have too many.
         """
-        settled = settled_shape(plan.geometry) | {"groups": plan.groups}
+        settled = settled_shape(plan.geometry) | {"groups": plan.groups, "weight_order": None}
         settled |= {"input_type": str(plan.input_type), "weight_type": str(self.weight_type)}
         if self._weights is None:
             drawn = random_weights(plan.weight_shape, self.weight_type, self._seed)
             return drawn, settled | {"filters": self.filters, "seed": self._seed}
-        check_shape(self._weights, plan)
         return self._weights, settled | {"weights": self._weights, "filters": None}
-
-
-def check_shape(weights: Integers, plan: LayerPlan) -> None:
-    if weights.shape != plan.weight_shape:
-        raise ConvstreamError(
-            f"weights must be shaped (filters, channels / groups, rows, columns) = {plan.weight_shape}, "
-            f"not {weights.shape}"
-        )
 
 
 def layer_facts(plan: LayerPlan, cycles: int, options: Any) -> dict[str, Any]:

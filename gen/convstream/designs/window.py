@@ -51,7 +51,7 @@ class WindowDesign(Design):
         super().__init__(options, **settled_shape(plan.geometry), **settled, order=order)
 
     def datapath(self) -> WindowGenerator:
-        return WindowGenerator(self.plan, family=self.family)
+        return WindowGenerator(self.plan, family=self.family, row_ends=self.options.video)
 
     def reference(self, frames: Frames) -> Frames:
         geometry, options = self.plan.geometry, self.options

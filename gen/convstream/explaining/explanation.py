@@ -1,6 +1,5 @@
-"""Explaining a geometry, a generated folder or a Darknet cfg."""
+"""Explaining a geometry, a generated folder, a model or a Darknet cfg."""
 
-import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,57 +9,72 @@ from convstream_hdl import ConvstreamError, Geometry, LayerPlan, WindowPlan
 from ..darknet import convolutions
 from ..designs import Design
 from ..designs.conv import ConvOptions
+from ..designs.network import CompileOptions
 from ..designs.window import WindowOptions
 from ..emit.manifest import Folder
 from ..files import PathLike
-from ..generating import conv, window
+from ..generating import compile, conv, window
 from ..options import Help, OptionsOf
 from . import figures, pictures
 
-_OF_WINDOW, _OF_LAYER = ({each.name for each in fields(options)} for options in (WindowOptions, ConvOptions))
+_MODEL_SUFFIXES = (".tflite", ".onnx")
+_OF_WINDOW, _OF_LAYER, _OF_MODEL = (
+    {each.name for each in fields(options)} for options in (WindowOptions, ConvOptions, CompileOptions)
+)
 
 
 @dataclass(frozen=True)
 class Explanation:
     facts: dict[str, Any]
-    """As JSON values."""
+    """The figures by name, as JSON values."""
     text: str
+    """The same in words, as the command prints them."""
 
     def __str__(self) -> str:
         return self.text
 
 
 def explain(
-    source: Annotated[PathLike | Design | None, Help("In place of a geometry.", "[DIR|FILE.cfg]")] = None,
+    source: Annotated[PathLike | Design | None, Help("In place of a geometry.", "[DIR|MODEL|FILE.cfg]")] = None,
     *,
     overlap: Annotated[bool, "Print how many windows read each pixel."] = False,
     plot: Annotated[PathLike | None, Help("Draw that map in a .png, .svg or .pdf file.", "FILE")] = None,
-    **options: Annotated[Any, OptionsOf((ConvOptions, WindowOptions), without=("output",))],
+    **options: Annotated[Any, OptionsOf((ConvOptions, WindowOptions, CompileOptions), without=("output", "model"))],
 ) -> Explanation:
-    """What a convolution costs, with no synthesis and no simulation.
+    """Say what a convolution or a model costs, with no synthesis and no simulation.
 
-    `options` are those of `conv`, or with no filters or weights those of `window`. `source` is instead a
-    design, a generated folder, or a Darknet cfg, whose convolutions are listed unless `layer` picks one.
-    `overlap` adds the overlap map to the text, and `plot` draws it in a .png, .svg or .pdf file.
+    `options` are those of `conv`, or with no filters or weights those of `window`. `source` is instead a design, a
+    generated folder, a model file with the options of `compile`, or a Darknet cfg, whose convolutions are listed
+    unless `layer` picks one. `overlap` adds the overlap map, and `plot` draws it in a .png, .svg or .pdf file.
     """
     options = {key: value for key, value in options.items() if value is not None and value is not False}
-    if isinstance(source, str | os.PathLike) and not Path(source).is_dir():
+    if "output" in options:
+        raise ConvstreamError("explain generates nothing, so it takes no output")
+    if isinstance(source, Design) or (source is not None and Path(source).is_dir()):
+        _refuse(set(options), "a generated design is explained as it is")
+        return _of_design(source if isinstance(source, Design) else _stored(source), overlap, plot)
+    if source is not None:
+        if not Path(source).exists():
+            raise ConvstreamError(f"{source} is no generated folder, model or Darknet cfg: it does not exist")
+        if Path(source).suffix.lower() in _MODEL_SUFFIXES or options.keys() & _OF_MODEL - _OF_LAYER:
+            _refuse(options.keys() - _OF_MODEL, "a model is explained with the options of compile")
+            return _of_design(compile(source, **options), overlap, plot)
         if "cfg" in options:
             raise ConvstreamError(f"give one cfg, not both {source} and {options['cfg']}")
-        if not Path(source).exists():
-            raise ConvstreamError(f"{source} is neither a generated folder nor a Darknet cfg: it does not exist")
-        source, options = None, options | {"cfg": source}
-    if source is not None:
-        if options:
-            raise ConvstreamError(f"a generated design is explained as it is, so it takes no {', '.join(options)}")
-        return _of_design(source if isinstance(source, Design) else _stored(source), overlap, plot)
-    if "cfg" in options and len(options) == 1 and not overlap and plot is None:
+        options["cfg"] = source
+    if options.keys() == {"cfg"} and not overlap and plot is None:
         return _of_cfg(options["cfg"])
     return _of_design(_planned(options), overlap, plot)
 
 
+def _refuse(names: set[str], reason: str) -> None:
+    if names:
+        raise ConvstreamError(f"{reason}, so it takes no {', '.join(sorted(names))}")
+
+
 def _stored(path: PathLike) -> Design:
     folder = Folder(path)
+    folder.check_unedited("arrays")
     design = folder.design
     if (design.cycles_per_frame, design.output) != (folder.cycles_per_frame, folder.output):
         raise ConvstreamError(f"{path} was made by another release, which planned it otherwise: see its manifest.json")
@@ -69,6 +83,8 @@ def _stored(path: PathLike) -> Design:
 
 
 def _planned(options: dict[str, Any]) -> Design:
+    """Return a layer if any option calls for one, and otherwise a window generator."""
+    _refuse(options.keys() - _OF_LAYER - _OF_WINDOW, "a single convolution is no model")
     for_window, for_layer = sorted(set(options) - _OF_LAYER), sorted(set(options) - _OF_WINDOW)
     if for_window and for_layer:
         raise ConvstreamError(f"{for_window[0]} is for a window generator and {for_layer[0]} for a layer: give one")
@@ -98,6 +114,7 @@ def _of_design(design: Design, overlap: bool, plot: PathLike | None) -> Explanat
         blocks.append(printed)
     if overlap:
         blocks.append(pictures.overlap_map(geometry))
+        facts["overlap_rows"], facts["overlap_columns"] = pictures.overlap_counts(geometry)
     if plot is not None:
         pictures.plot_overlap(geometry, plot)
         blocks.append(f"Drew the overlap map in {plot}")

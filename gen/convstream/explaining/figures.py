@@ -10,7 +10,9 @@ from convstream_hdl.col2im.overlap import Overlap
 from convstream_hdl.params import Axis, ceil_div
 
 Part = tuple[dict[str, Any], dict[str, str]]
+"""Some figures by name, and the lines that put them in words by their headings."""
 _LISTED = 8
+"""A longer list of unread rows or columns is cut off."""
 
 
 def by(*sizes: int) -> str:
@@ -33,6 +35,7 @@ def shapes(geometry: Geometry, depth: int) -> Part:
 
 
 def _unread(axis: Axis) -> tuple[list[int], list[int]]:
+    """Return the places that no window reads: those past the last window, and those between taps."""
     unread = np.flatnonzero(Overlap(axis).counts() == 0)
     end = (axis.out - 1) * axis.stride + axis.span - axis.before
     return unread[unread >= end].tolist(), unread[unread < end].tolist()
@@ -44,6 +47,7 @@ def _listed(numbers: list[int]) -> str:
 
 
 def gemm(geometry: Geometry, filters: int | None, groups: int) -> Part:
+    """The sizes of the matrix product that one group of the convolution is, in both usual conventions."""
     length, patches, share = geometry.patch // groups, geometry.windows, filters and filters // groups
     facts = {
         "gemm_darknet": {"M": share, "N": patches, "K": length},
@@ -78,7 +82,7 @@ def _bytes(framing: Framing) -> int:
 
 
 def traffic(plan: LayerPlan | WindowPlan, matrix_bytes: int) -> Part:
-    """For a frame, at the ports, and for a processor that stores the matrix and reads everything once."""
+    """The bytes of a frame at the ports, and those for a processor that stores the matrix and reads all once."""
     taken, given = _bytes(plan.input), _bytes(plan.output)
     facts = {"bytes_in": taken, "bytes_out": given}
     lines = {"bytes, streamed": f"{taken:,} in, {given:,} out"}
@@ -94,6 +98,7 @@ def traffic(plan: LayerPlan | WindowPlan, matrix_bytes: int) -> Part:
 
 
 def pace(plan: LayerPlan | WindowPlan) -> Part:
+    """The cycles that each block needs for a frame. The slowest sets the period."""
     if isinstance(plan, WindowPlan):
         needs = {"input": plan.input.beats, "output": plan.output.beats, "window": plan.cycles_per_frame}
     else:

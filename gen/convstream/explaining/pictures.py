@@ -21,11 +21,12 @@ MOST_PATCHES, LONGEST_PATCH, MOST_INPUTS = 64, 32, 999
 EDGE = 12
 """A printed map shows so many rows and columns from each edge."""
 MOST_PLOTTED = 4096
+"""A drawn map has a cell for each pixel, and takes seconds at this many rows and columns."""
 _PLOTS = (".png", ".svg", ".pdf")
 
 
 def table(rows: Iterable[Sequence[object]], gap: int = 1) -> str:
-    """Columns aligned to the right."""
+    """Return the rows as text, with their columns aligned to the right."""
     cells = [[str(cell) for cell in row] for row in rows]
     grid = Table.grid(padding=(0, gap))
     for _ in cells[0]:
@@ -37,7 +38,7 @@ def table(rows: Iterable[Sequence[object]], gap: int = 1) -> str:
 
 
 def patch_matrix(geometry: Geometry) -> str | None:
-    """Of an input whose elements are numbered, if it is small."""
+    """Return the patch matrix of an input whose elements are numbered, or None if that is too large to print."""
     height, width, channels = geometry.in_shape
     if geometry.windows > MOST_PATCHES or geometry.patch > LONGEST_PATCH or prod(geometry.in_shape) > MOST_INPUTS:
         return None
@@ -51,13 +52,21 @@ def patch_matrix(geometry: Geometry) -> str | None:
     )
 
 
+def overlap_counts(geometry: Geometry) -> tuple[list[int], list[int]]:
+    """Return how many windows read each row, and each column. A pixel is read by the product of the two."""
+    return Overlap(geometry.rows).counts().tolist(), Overlap(geometry.columns).counts().tolist()
+
+
 def overlap_map(geometry: Geometry) -> str:
-    """The map is a product of one count for each row and one for each column."""
-    rows, columns = (Overlap(axis).counts().tolist() for axis in (geometry.rows, geometry.columns))
-    rows, columns = ([*n[:EDGE], None, *n[-EDGE:]] if len(n) > 2 * EDGE + 1 else n for n in (rows, columns))
-    cells = [["." if r is None or c is None else r * c for c in columns] for r in rows]
-    cut = "; dots stand for the middle" if None in rows + columns else ""
+    rows, columns = overlap_counts(geometry)
+    cells = [["." if r is None or c is None else r * c for c in _ends(columns)] for r in _ends(rows)]
+    cut = "; dots stand for the middle" if None in _ends(rows) + _ends(columns) else ""
     return f"The overlap map: the windows that read each pixel{cut}.\n{table(cells)}"
+
+
+def _ends(counts: list[int]) -> list[int | None]:
+    """Return `counts` with None in place of the middle of a long list."""
+    return [*counts[:EDGE], None, *counts[-EDGE:]] if len(counts) > 2 * EDGE + 1 else [*counts]
 
 
 def plot_overlap(geometry: Geometry, path: PathLike) -> None:
@@ -67,7 +76,7 @@ def plot_overlap(geometry: Geometry, path: PathLike) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-    counts = np.outer(*(Overlap(axis).counts().astype(np.int32) for axis in (geometry.rows, geometry.columns)))
+    counts = np.outer(*(np.array(each, np.int32) for each in overlap_counts(geometry)))
     figure = Figure(layout="constrained")
     axes = figure.add_subplot(title="Windows that read each pixel", xlabel="column", ylabel="row")
     picture = axes.imshow(counts, vmin=0, interpolation="nearest")
@@ -82,6 +91,7 @@ def _one_or_both(rows: int, columns: int) -> str:
 
 
 def layer_table(layers: Sequence[Convolution]) -> str:
+    """Return a row for each convolution of a Darknet cfg, with the sizes of its GEMM."""
     headings = "Layer Input Size Stride Pad Dilation Groups Output M N K MACs Workspace"
     rows: list[Sequence[object]] = [headings.split()]
     for each in layers:

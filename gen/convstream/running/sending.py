@@ -11,6 +11,7 @@ from convstream_boards.shell.protocol import BAUD
 from convstream_hdl import ConvstreamError
 
 from ..deploy.host import TIMEOUT, run_on_board
+from ..designs.options import WeightOrder
 from ..emit.manifest import FolderSource, opened
 from ..files import ArraySource, PathLike, check_apart, replacing
 from ..models.host import Normalization
@@ -59,6 +60,7 @@ def run(
     mean: Annotated[ArrayLike | None, Help("Taken from a picture's brightness.", "N|N,N,..", parse=numbers)] = None,
     std: Annotated[ArrayLike | None, Help("Then divides it.", "N|N,N,..", parse=numbers)] = None,
     weights: Annotated[ArraySource | None, Help("Other weights, for a weight port.", "FILE")] = None,
+    weight_order: WeightOrder = None,
     bias: Annotated[ArraySource | None, per_filter_help("Another bias, for a weight port.")] = None,
     simulator: Simulator = "auto",
     waveform: Waveform = None,
@@ -93,8 +95,8 @@ def run(
         ends = getattr(stored.design, "ends", None) if stored.manifest["kind"] == "network" else None
         given = read_input(input, stored.input, ends, options)
         frames, side = given.frames, None
-        if weights is not None or bias is not None:
-            side = ported_design(stored).side_data(len(frames), weights, bias)
+        if weights is not None or bias is not None or weight_order is not None:
+            side = ported_design(stored).side_data(len(frames), weights, bias, weight_order)
         if output is not None:
             check_output(output, stored.output, len(frames))
             check_apart(output, input, weights, bias, *stored.own_files)

@@ -16,7 +16,8 @@ from convstream_hdl import ConvstreamError
 
 from ..darknet import Convolution, convolution, convolutions
 from ..designs.conv import ConvOptions
-from ..files import load_array, reading
+from ..designs.weight_files import load_numbers
+from ..files import reading
 
 MAX_POINTS = 250_000
 PARAMETERS = {each.name for each in fields(ConvOptions)} - {"output"}
@@ -117,7 +118,7 @@ def _plain(name: str, value: Any) -> Any:
         return value.item()
     if name in _ARRAYS and not isinstance(value, int | float):
         with reading(name, "an array"):
-            return np.asarray(load_array(value))
+            return np.asarray(load_numbers(value))
     if isinstance(value, list | tuple | np.ndarray):
         items = tuple(_plain(name, item) for item in (np.ravel(value) if isinstance(value, np.ndarray) else value))
         return items[0] if len(items) == 1 else items

@@ -60,8 +60,9 @@ class Stream:
     @property
     def pins(self) -> list[Pin]:
         prefix, member, framing = self.prefix, self.member, self.framing
+        carried = f"Sets of {member}" if self.is_input and member != "i" else str(framing)
         return [
-            Pin(f"{prefix}_tdata", self.is_input, framing.port_bits, str(framing), (member, "payload")),
+            Pin(f"{prefix}_tdata", self.is_input, framing.port_bits, carried, (member, "payload")),
             Pin(f"{prefix}_tvalid", self.is_input, 1, "A beat is on offer", (member, "valid")),
             Pin(f"{prefix}_tready", not self.is_input, 1, "A beat can be taken", (member, "ready")),
             *self.markers,

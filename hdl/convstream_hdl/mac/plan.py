@@ -178,7 +178,8 @@ class MacPlan(Plan):
         if self.passes > 1 and (weights[0] != weights[self.out_lanes]).any():
             return None
         table = self.weight_table(weights)
-        return Constants(table[0].reshape(self.sets, -1, self.set_lanes)) if (table == table[0]).all() else None
+        row = table[0].astype(np.int64)  # a layer is planned with its weights in a narrower dtype, to save memory
+        return Constants(row.reshape(self.sets, -1, self.set_lanes)) if (table == table[0]).all() else None
 
     @cached_property
     def scheme(self) -> Scheme:

@@ -6,7 +6,7 @@ from textwrap import fill
 from convstream_boards.families import vendor_family
 
 from ...designs import Design
-from ..header import command, layout, parameters
+from ..header import command, parameters, stream_layout
 from .bench import bench_files, reset_cycle
 
 _README = """\
@@ -37,7 +37,7 @@ reset. {framing}
 
 {packing}
 
-## Timing
+{notes}## Timing
 
 With frames back to back and no stalls, a frame takes {cycles:,} cycles: {rate} frames a second at 100 MHz. Gaps and
 stalls of any length are allowed.{sources}{paths}
@@ -191,7 +191,7 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         (["manifest.json"], "Scripts, and convstream's own commands"),
     ]
     ports = [(pin.name, "in" if pin.is_input else "out", pin.bits, pin.meaning) for pin in design.ports.pins]
-    packing = [f"- `{port.prefix}`: {' '.join(layout(port.framing))}" for port in design.ports.streams]
+    packing = [f"- `{port.prefix}`: {' '.join(stream_layout(design, port))}" for port in design.ports.streams]
     video = any(port.tlast_every for port in design.ports.inputs)
     rate = 1e8 / design.cycles_per_frame
     return _README.format(
@@ -203,6 +203,7 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         ports="\n".join("| `{}` | {} | {} | {} |".format(*port) for port in ports),
         framing=_MARKED + _LINES * video if design.tuser else _COUNTED,
         packing="\n".join(fill(line, 120, subsequent_indent="  ") for line in packing),
+        notes=design.notes() and design.notes() + "\n\n",
         cycles=design.cycles_per_frame,
         rate=f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}",
         sources=_DRAINING * bool(design.input),

@@ -1,0 +1,117 @@
+"""Weights as users hold them: in any axis order, as a flat kernel or matrix, in a .npy file or as text."""
+
+import os
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convstream_hdl import ConvstreamError, IntType
+from convstream_hdl.mac.plan import check_operand
+
+from ..files import ArraySource, load_array, reading
+
+Weights = NDArray[np.signedinteger[Any]]
+"""Weights in the narrowest signed dtype for their type. Widen them before multiplying."""
+
+OWN_ORDER = "oihw"
+"""The axes of (M, C / groups, R, S): output channel, input channel, and the kernel's height and width."""
+ORDERS = dict.fromkeys(("onnx", "pytorch", "darknet"), OWN_ORDER) | {"tflite": "ohwi", "keras": "hwio"}
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+CHUNK = 1 << 20
+"""Weights are checked and drawn so many at a time, since that takes eight bytes for each."""
+
+
+def load_numbers(source: ArraySource) -> Any:
+    """Like `load_array`, but it also reads text: a row a line, with commas, semicolons or spaces between numbers."""
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() not in TEXT_SUFFIXES:
+        return load_array(source)
+    with reading(source, "rows of numbers"):
+        lines = (line.partition("#")[0].rstrip(" \t,;") for line in Path(source).read_text("utf-8-sig").splitlines())
+        if not (rows := [line for line in lines if line]):
+            raise ValueError("it has none")
+        # A file has one separator, so that a decimal comma is an error and never splits a number in two.
+        separator = next((mark for mark in ";\t," if any(mark in row.strip() for row in rows)), "\t")
+        return np.loadtxt(rows, delimiter=None if separator == "\t" else separator, quotechar='"', ndmin=2)
+
+
+def narrow_dtype(element: IntType) -> np.dtype[Any]:
+    return np.min_scalar_type(min(element.min, -element.max - 1))
+
+
+def load_weights(source: ArraySource, weight_type: IntType) -> Weights:
+    """Return a checked copy of the weights, in the shape that they have."""
+    check_operand("weight_type", weight_type)
+    loaded = load_numbers(source)
+    try:
+        given = np.asarray(loaded)
+    except ValueError:
+        raise ConvstreamError("weights must be a rectangular array of integers") from None
+    if not given.size:
+        raise ConvstreamError(f"weights must not be empty, but are shaped {given.shape}")
+    for start in range(0, given.size, CHUNK):
+        IntType(63, True).check("weights", given.flat[start : start + CHUNK])
+    low, high = int(given.min()), int(given.max())
+    if low < weight_type.min or high > weight_type.max:
+        needed = IntType.holding(low, high)
+        advice = f"set weight_type to {needed}" if needed.bits <= 16 else "a weight_type has 16 bits at most"
+        raise ConvstreamError(
+            f"weights holds {high if high > weight_type.max else low}, outside {weight_type} "
+            f"({weight_type.min} to {weight_type.max}): {advice}"
+        )
+    return given.astype(narrow_dtype(weight_type))
+
+
+def axis_order(name: str) -> str:
+    """Return the four letters of the order that `name` stands for."""
+    order = ORDERS.get(str(name).lower(), str(name).lower())
+    if sorted(order) != sorted(OWN_ORDER):
+        raise ConvstreamError(
+            f"weight_order must be {', '.join(ORDERS)}, or the letters oihw in any order, not {name!r}"
+        )
+    return order
+
+
+def in_own_order(weights: Weights, order: str) -> Weights:
+    return weights.transpose([order.index(axis) for axis in OWN_ORDER])
+
+
+def arranged(weights: Weights, filter_shape: tuple[int, ...], groups: int, order: str | None) -> Weights:
+    """Return `weights` as (M, C / groups, R, S), where `filter_shape` is the last three of those.
+
+    With no `order`, they are in that order already if their shape allows it, and otherwise in TFLite's or Keras's if
+    it allows that. One kernel (R, S) for a depthwise layer serves every channel.
+    """
+    depthwise = groups > 1 and filter_shape[0] == 1
+    if depthwise and weights.shape == filter_shape[1:]:
+        return np.tile(weights, (groups, 1, 1, 1))
+    guesses = ORDERS.values() if weights.ndim == 4 else [OWN_ORDER]
+    for letters in guesses if order is None else [axis_order(order)]:
+        sizes = dict(zip(OWN_ORDER, (weights.size // prod(filter_shape), *filter_shape), strict=True))
+        shape = tuple(sizes[axis] for axis in letters)
+        if prod(shape) == weights.size and _is_flattened(weights.shape, shape):
+            return in_own_order(weights.reshape(shape), letters)
+        # Both store a depthwise layer's weights otherwise: TFLite as (1, R, S, M), and Keras as (R, S, C, M / C).
+        stored = {"ohwi": (1, *filter_shape[1:], sizes["o"]), "hwio": (*filter_shape[1:], groups, sizes["o"] // groups)}
+        if depthwise and weights.shape == stored.get(letters):
+            return in_own_order(weights.reshape(*filter_shape[1:], 1, -1), "hwio")
+    letters = axis_order(order or OWN_ORDER)
+    names = dict(zip(OWN_ORDER, ("filters", "channels / groups", "rows", "columns"), strict=True))
+    wanted = dict(zip(OWN_ORDER, ("any", *map(str, filter_shape)), strict=True))
+    hint = "; for one kernel on each channel, set groups to the channels" * (weights.shape == filter_shape[1:])
+    raise ConvstreamError(
+        f"weights must be shaped ({', '.join(map(names.__getitem__, letters))}) = "
+        f"({', '.join(map(wanted.__getitem__, letters))}), not {weights.shape}{hint}"
+    )
+
+
+def _is_flattened(given: tuple[int, ...], whole: tuple[int, ...]) -> bool:
+    """Whether the shape `given` is `whole` with some neighbouring axes merged, as a text file needs them to be.
+
+    A kernel (R, S) on one channel is, and so is a matrix with a row for each filter.
+    """
+    if len(given) >= len(whole):
+        return given == whole
+    return {prod(given[axis:]) for axis in range(len(given))} <= {prod(whole[axis:]) for axis in range(len(whole) + 1)}
