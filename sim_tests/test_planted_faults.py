@@ -71,7 +71,12 @@ FAULTS = {
     "reset leaves a sum behind": ("mac/array.py", "clear = Signal(init=1)", "clear = Signal()", MAC),
     "reset leaves a result behind": ("mac/array.py", '"closed", reset=True', '"closed"', MAC),
     "paired products lose a term": ("mac/schemes/paired.py", "common, bits, subtract=True", "common, bits", MAC),
-    "half-even rounds ties up": ("requant/requantizer.py", "sticky.value | whole[0]", "1", "hdl/test_known_answers.py"),
+    "half-even rounds ties up": (
+        "requant/rounding.py",
+        "sticky | value.shift_right(1)[0]",
+        "1",
+        "hdl/test_known_answers.py",
+    ),
     "requantizer ignores a full queue": ("requant/requantizer.py", "eq(room & Mux(", "eq(Mux(", CORNERS),
     "clamp lets one more through": ("requant/rounding.py", "> high, 1", "> high + 1, 1", CORNERS),
     "short frame filled with stale data": ("streams/align.py", "Mux(filling, 0,", "Mux(0, 0,", TUSER),

@@ -1,6 +1,6 @@
 """The requantizer, which scales wide sums down to the output's type."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -9,21 +9,13 @@ from amaranth.lib.wiring import In, Out
 from numpy.typing import NDArray
 
 from ..cells import Pipeline, Ram, Timed, delayed, rom
-from ..cells.pipeline import to_signed, wrapped
+from ..cells.pipeline import to_signed
 from ..labels import each
 from ..params import IntType
 from ..params.framing import lane_stream
 from ..streams import Loops, ResultQueue
 from .plan import RequantPlan
-from .rounding import clamp, round_half_up
-
-
-class _Quotient(NamedTuple):
-    """A shifted product, which keeps some bits below the point."""
-
-    value: Timed
-    sticky: Timed
-    """Whether any bit that was shifted out below those was set."""
+from .rounding import Quotient, clamp, round_half_up, rounded, rounds_up, shifted
 
 
 class Requantizer(wiring.Component):
@@ -86,13 +78,22 @@ class Requantizer(wiring.Component):
 
         amount_type = IntType(max(1, plan.barrel_stages), False)
         amounts = table("shifts", plan.by_beat(plan.extra_shifts), amount_type, closing, products[0].time)
-        quotients = [self._shift(pipe, *own) for own in each("lane", zip(products, amounts, strict=True))]
+        fixed = min(plan.scaling.shifts) - plan.scaling.fraction_bits
+        quotients = [
+            shifted(pipe, Quotient.of(product, fixed), amount, plan.barrel_stages)
+            for product, amount in each("lane", zip(products, amounts, strict=True))
+        ]
         if any(plan.rule.offset):
             rows = plan.by_beat(plan.scaling.offsets)
             offsets = table("offsets", rows, plan.offset_type, closing, quotients[0].value.time)
             quotients = [self._add_offset(pipe, *own) for own in each("lane", zip(quotients, offsets, strict=True))]
         limits = plan.reach, plan.rule.low, plan.rule.high, plan.output_type.shape
-        results = [clamp(pipe, self._round(pipe, quotient), *limits) for quotient in each("lane", quotients)]
+        bits = IntType.holding(*plan.reach).bits
+        zero = Const(plan.rule.zero_point, bits)
+        results = [
+            clamp(pipe, rounded(pipe, quotient, rounds_up(quotient, plan.rule.rounding), zero, bits), *limits)
+            for quotient in each("lane", quotients)
+        ]
 
         time = plan.latency - plan.steps
         queue = ResultQueue(self.o.signature, latency=plan.latency, interval=plan.steps, family=plan.family)
@@ -143,42 +144,9 @@ class Requantizer(wiring.Component):
         ]
         return Timed(Cat(low, high).as_signed(), partial.time + 1)
 
-    def _shift(self, pipe: Pipeline, product: Timed, amount: Timed) -> _Quotient:
-        """product / 2**(the least shift + amount), from a barrel shifter with a register behind each stage."""
-        time, least = product.time, min(self.plan.scaling.shifts)
-        widened = product.value.shift_left(self.plan.scaling.fraction_bits)
-        value = widened.shift_right(least)
-        sticky = Timed(widened[:least].any(), time)
-        for bit in reversed(range(self.plan.barrel_stages)):
-            chosen = pipe.at(amount, time)[bit]
-            sticky = pipe.register(sticky.value | chosen & value[: 1 << bit].any(), time, "sticky")
-            value = pipe.register(Mux(chosen, value.shift_right(1 << bit), value), time, "shifted").value
-            time += 1
-        return _Quotient(Timed(value, time), sticky)
-
-    def _add_offset(self, pipe: Pipeline, quotient: _Quotient, offset: Timed) -> _Quotient:
+    def _add_offset(self, pipe: Pipeline, quotient: Quotient, offset: Timed) -> Quotient:
         """The sum, with only one bit left below the point."""
         dropped = self.plan.scaling.fraction_bits - 1
         total = pipe.register(quotient.value.value + offset.value, offset.time, "offset")
         sticky = pipe.at(quotient.sticky, total.time) | total.value[:dropped].any()
-        return _Quotient(Timed(total.value.shift_right(dropped), total.time), Timed(sticky, total.time))
-
-    def _round(self, pipe: Pipeline, quotient: _Quotient) -> Timed:
-        """A quotient that has one bit below the point, rounded, plus the zero point."""
-        rule, value, sticky, time = self.plan.rule, quotient.value.value, quotient.sticky, quotient.value.time
-        whole = value.shift_right(1)
-        away = sticky.value | ~value[-1]
-        # With the bit below the point set, the fraction is a half or more. Each rule says when that rounds up.
-        rounds_up = {
-            "floor": 0,
-            "half-up": 1,
-            "half-even": sticky.value | whole[0],
-            "half-away": away,
-            "double": away,
-        }
-        up = delayed(pipe.m, value[0] & rounds_up[rule.rounding], 1, "up")
-        bits = IntType.holding(*self.plan.reach).bits
-        whole = delayed(pipe.m, wrapped(whole, bits), 1, "whole")
-        # One adder forms whole + zero point + up: an extra low bit turns `up` into its carry.
-        total = Cat(Const(1, 1), whole).as_signed() + Cat(up, Const(rule.zero_point, bits)).as_signed()
-        return pipe.register(wrapped(total.shift_right(1), bits), time + 1, "rounded")
+        return Quotient(Timed(total.value.shift_right(dropped), total.time), Timed(sticky, total.time))
