@@ -2,11 +2,13 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Annotated
 
 import numpy as np
 
 from convstream_hdl.errors import ConvstreamError, check_int
+from convstream_hdl.params import ceil_div
 
 from .beats import to_beats
 from .designs import Design
@@ -58,6 +60,18 @@ def stimulus(design: Design, count: int, seed: int) -> Frames:
     frames = [noise(), np.full(shape, element.min or element.max), np.zeros(shape, np.int64)]
     frames += [*design.hardest_frames(), generator.choice([element.min, element.max], shape)]
     return np.stack(frames[:count] + [noise() for _ in range(count - len(frames))])
+
+
+def stopping_points(folder: Folder, random: Random) -> tuple[int, int]:
+    """Two numbers of beats after which a source stops inside a frame: just after the first pixel, and anywhere.
+
+    A frame that has only just begun is the most likely to hold up the one ahead of it. Folders of format 1 were
+    allowed to do that, so their source sends no part of a frame.
+    """
+    if folder.input is None or folder.format < 2:
+        return 0, 0
+    source = folder.input
+    return min(ceil_div(source.record, source.lanes), source.beats - 1), random.randrange(source.beats)
 
 
 def check_values(given: Frames, expected: Frames, when: str = "", first: int = 0) -> None:
@@ -114,7 +128,8 @@ def verify(
     """Simulate a generated folder against NumPy, and raise HardwareError at the first difference.
 
     The first pass runs `frames` frames at full rate, and checks `cycles_per_frame`. Two more, of two frames
-    each, follow a reset in mid-frame, with `gaps` and `stalls` in single cycles and then in bursts.
+    each, follow a reset in mid-frame, with `gaps` and `stalls` in single cycles and then in bursts. In those the
+    source then stops inside a third frame, which must not keep back any output of the first two.
     With frame markers, a fourth has a short frame, a long one and a whole one; for video, short and long lines too.
     `waveform` is a VCD file to write, of the first pass or of the one that fails.
 
@@ -143,13 +158,22 @@ def verify(
             count: int,
             before: int,
             wave: PathLike | None = None,
+            *,
             lengths: list[list[int]] | None = None,
+            unfinished: int = 0,
         ) -> Simulation:
             advance = progress and (lambda done, _: progress(before * beats + done, total * beats))
             sent = inputs[:count]
             try:
                 result = simulate(
-                    stored, sent, lengths=lengths, traffic=traffic, simulator=simulator, waveform=wave, progress=advance
+                    stored,
+                    sent,
+                    lengths=lengths,
+                    unfinished=unfinished,
+                    traffic=traffic,
+                    simulator=simulator,
+                    waveform=wave,
+                    progress=advance,
                 )
                 right = [batch[:count] for batch in expected]
                 if lengths:
@@ -157,17 +181,21 @@ def verify(
                 compare(stored, result, right, when)
             except HardwareError as error:
                 if waveform and not wave:
-                    check(when, traffic, count, before, waveform, lengths)
+                    check(when, traffic, count, before, waveform, lengths=lengths, unfinished=unfinished)
                 if not netlist and (layer := first_wrong_layer(stored, sent, traffic, choose_simulator(simulator))):
                     error = HardwareError(f"{error}; {layer}")
                 raise HardwareError(f"{error}{edited_note(edited, '; ')}") from None
             return result
 
         steady = check("", Traffic(), frames, 0, waveform)
-        check(" under gaps and stalls", paused, 2, frames)
-        check(" under long pauses", replace(paused, burst=64, reset_at=min(period, 500) + 30), 2, frames + 2)
+        early, anywhere = stopping_points(stored, Random(seed))
+        check(" under gaps and stalls", paused, 2, frames, unfinished=early)
+        bursts = replace(paused, burst=64, reset_at=min(period, 500) + 30)
+        check(" under long pauses", bursts, 2, frames + 2, unfinished=anywhere)
         if stored.input and stored.tuser:
-            check(" after a short and a long frame", paused, 3, frames + 4, None, wrong_frames(stored.ports.inputs[0]))
+            check(
+                " after a short and a long frame", paused, 3, frames + 4, lengths=wrong_frames(stored.ports.inputs[0])
+            )
         check_period(stored, steady)
         latency = steady.frame_ends[0] + 1
         return Verification(

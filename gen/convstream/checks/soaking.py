@@ -22,7 +22,7 @@ from ..sim.job import Progress
 from ..sim.marking import aligned, random_frames
 from ..sim.simulation import Simulator, choose_simulator
 from ..tools import ToolError, run_tool
-from ..verifying import check_period, compare, stimulus
+from ..verifying import check_period, compare, stimulus, stopping_points
 from .draws import DRAWS, draw
 
 
@@ -74,7 +74,10 @@ def soak_design(kind: str, seed: int) -> Design:
 
 
 def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) -> None:
-    """Full rate first, where the period must hold, then a reset and two kinds of traffic. Raises at a fault."""
+    """Run at full rate, where the period must hold, and then twice after a reset under random traffic.
+
+    In those runs the source may stop inside one more frame. Raises HardwareError at a fault.
+    """
     random = Random(seed)
     with opened(design) as folder:
         if linted:
@@ -98,7 +101,10 @@ def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) ->
             sent, lengths = frames[random.sample(range(4), random.choice([1, 2, 2, 3]))], None
             if design.input and design.tuser:
                 lengths = random_frames(design.ports.inputs[0], len(sent), random)
-            result = simulate(folder, sent, lengths=lengths, traffic=traffic, simulator=simulator)
+            unfinished = random.choice([0, *stopping_points(folder, random)])
+            result = simulate(
+                folder, sent, lengths=lengths, unfinished=unfinished, traffic=traffic, simulator=simulator
+            )
             arrived = aligned(sent, design.ports.inputs[0], lengths) if lengths else sent
             compare(folder, result, design.references(arrived), f" under {traffic}")
 

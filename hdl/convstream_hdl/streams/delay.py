@@ -3,24 +3,19 @@
 from amaranth import Cat, Module, Signal, Value
 
 from ..cells import Family, Ram
-from ..cost import Cost, Logic, Memory, Parts
+from ..cost import Logic, Memory, Parts
 from .loops import Loops
 
 MOST_REGISTERS = 4
 """A longer delay goes into a RAM."""
 
 
-def delay_memories(bits: int, count: int, gap: int) -> list[tuple[int, int]]:
-    """(width, depth) of the RAM of a `delay_line`, if it has one."""
-    return [(memory.width, memory.depth) for memory in Cost.of(delay_parts(bits, count, gap)).memories]
-
-
-def delay_parts(bits: int, count: int, gap: int, purpose: str = "delay lines") -> Parts:
+def delay_parts(bits: int, count: int, gap: int) -> Parts:
     """What a `delay_line` of a value of so many bits is made of."""
     if gap <= MOST_REGISTERS:
         yield Logic.REGISTER, bits * (count - 1) * gap
     elif count > 1:
-        yield Memory(purpose, bits * (count - 1), gap - 1)
+        yield Memory("delay lines", bits * (count - 1), gap - 1)
         yield Logic.COUNTER, 1.5 * gap.bit_length()  # the read address, and a copy of it for writing
 
 
@@ -51,12 +46,8 @@ def delay_line(m: Module, name: str, newest: Value, count: int, gap: int, shift:
 
 
 def _loop_gaps(gap: int) -> list[int]:
+    """A delay as a register, a RAM and a register, or as registers alone if it is short."""
     return [1, gap - 2, 1] if gap > MOST_REGISTERS else [gap]
-
-
-def loop_memories(bits: int, gap: int) -> list[tuple[int, int]]:
-    """(width, depth) of the RAM of a `loop_delay`, if it has one."""
-    return delay_memories(bits, 2, max(_loop_gaps(gap)))
 
 
 def loop_parts(bits: int, gap: int) -> Parts:

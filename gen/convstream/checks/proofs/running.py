@@ -25,7 +25,8 @@ from ...options import Help
 from ...sim.simulation import HardwareError, simulate
 from ...tools import ToolError, run_tool, yowasp
 from ...verifying import stimulus
-from .harness import CheckedMemories, harness
+from .harness import harness
+from .memories import CheckedMemories
 
 MOST_BEATS = 256
 """In a frame. Proofs of far smaller designs already take minutes."""
