@@ -37,7 +37,7 @@ FAULTS = {
     "sliding takes input in a stall": ("window/sliding.py", "eq(flowing & in_image)", "eq(in_image)", WINDOW),
     "sliding shifts in a gap": ("window/line_buffer.py", "moves = cursor.take", "moves = cursor.take | 1", WINDOW),
     "last rows wait for the next frame": ("window/cursor.py", "(self.take | may_drain)", "self.take", WINDOW),
-    "a paused source stops the drain": ("window/sliding.py", "between_frames | paused[-1]", "between_frames", DRAIN),
+    "a paused source stops the drain": ("window/sliding.py", "between_frames | patience[-1]", "between_frames", DRAIN),
     "cursor runs on ahead of the input": ("window/cursor.py", "self.take & ~ahead", "self.take", DRAIN),
     "late input spoils the drain": (
         "window/line_buffer.py",

@@ -1,10 +1,15 @@
 """Once a frame's last beat is in, all its output leaves, wherever the source stops in the next frame."""
 
+from pathlib import Path
 from random import Random
 
 import pytest
 
-from convstream_hdl import Geometry, WindowPlan
+import convstream
+from convstream.emit.manifest import opened
+from convstream.sim import simulate
+from convstream.verifying import compare, stimulus
+from convstream_hdl import ConvstreamError, Geometry, WindowPlan
 from convstream_hdl.window.sliding_plan import SlidingPlan
 from window_bench import check_generator
 
@@ -26,3 +31,21 @@ def test_the_sliding_engine_drains_and_keeps_its_period(name):
     engine = plan.route.engine
     assert isinstance(engine, SlidingPlan) and engine.drain and bool(engine.patience) == ("slow" in name)
     assert check_generator(plan, Random(name), rounds=8) == [plan.bound]
+
+
+@pytest.mark.parametrize("options", [{}, {"tuser": True}, {"load_weights": True}], ids=["plain", "tuser", "loaded"])
+def test_a_layer_gives_a_whole_frame_after_one_beat_of_the_next(quick, options):
+    design = convstream.conv(channels=3, height=6, width=6, ksize=3, pad=1, filters=4, multipliers=20, **options)
+    assert isinstance(design.plan.window.route.engine, SlidingPlan)
+    frames = stimulus(design, 1, 0)
+    with opened(design) as folder:
+        compare(folder, simulate(folder, frames, unfinished=1, simulator=quick), design.reference(frames))
+
+
+def test_a_folder_of_format_1_is_verified_by_its_own_rule(need):
+    """Its sliding engine keeps a frame's last row back once the next frame has begun."""
+    need("iverilog")
+    stored = Path(__file__).parents[1] / "stored" / "format1_sliding"
+    assert convstream.verify(stored, simulator="icarus").cycles_per_frame == 12
+    with opened(stored) as folder, pytest.raises(ConvstreamError, match="hung in frame 0"):
+        simulate(folder, stimulus(folder.design, 1, 0), unfinished=1, simulator="icarus")

@@ -230,7 +230,8 @@ class WindowPlan(Plan):
         # that time back. So the engine first waits for as long as a source at the planned pace needs for the drain.
         slow_source = self.period or source > engine.taken
         if engine.drain and slow_source and consumer > engine.given:
-            engine = replace(engine, patience=ceil_div(max(source, consumer) * (engine.drain + 1), engine.taken))
+            pace = max(source, consumer)
+            engine = replace(engine, patience=min(pace, ceil_div(pace * (engine.drain + 1), engine.taken)))
         return Route(
             self._repack(self.input.record, self.input.lanes, engine.word),
             engine,

@@ -7,7 +7,6 @@ from typing import Any
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
 
 from ..cells import Family
 from ..labels import each
@@ -116,9 +115,9 @@ class SlidingWindow(wiring.Component):
             m.d.sync += between_frames.eq(scanned.last)
         if not plan.patience:
             return Position(scanned, counts, moves), Const(1, 1)
-        paused = Signal(ceil_log2(plan.patience) + 1)
-        m.d.sync += paused.eq(Mux(self.i.valid, 0, paused + ~paused[-1]))
-        return Position(scanned, counts, moves), between_frames | paused[-1]
+        patience = Signal(range(-1, plan.patience))  # counts down in a pause, and stays negative once it has run out
+        m.d.sync += patience.eq(Mux(self.i.valid, plan.patience - 1, patience - ~patience[-1]))
+        return Position(scanned, counts, moves), between_frames | patience[-1]
 
 
 def _picker(plan: DelayPlan, cursor: Cursor, taps: list[Value], bits: int) -> Callable[[list[Source], int], Value]:

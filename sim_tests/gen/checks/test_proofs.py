@@ -35,7 +35,7 @@ DESIGNS = {
 }
 STREAM = {"a_stalled_beat_stays", "tlast_ends_each_frame"}
 ADDRESSES = {"reads_stay_inside", "writes_stay_inside"}
-LIVE, TAPS = {"no_deadlock"}, {"each_tap_shows_its_own_word"}
+LIVE, TAPS, TUSER = {"no_deadlock"}, {"each_tap_shows_its_own_word"}, {"tuser_starts_each_frame"}
 ci, slow = partial(pytest.param, marks=pytest.mark.ci), partial(pytest.param, marks=pytest.mark.slow)
 
 
@@ -47,10 +47,14 @@ def abc(need):
 @pytest.mark.parametrize(
     ("name", "properties"),
     [
-        ("sliding", STREAM | LIVE | TAPS),
+        ("draining", STREAM | LIVE | TAPS),
+        slow("sliding", STREAM | LIVE | TAPS),
+        ci("mirrored sliding", STREAM | LIVE | TAPS),
+        slow("mirrored address", STREAM | LIVE),
+        ci("video", {"a_stalled_beat_stays", "tlast_ends_each_line"} | TUSER | LIVE),
         ci("address", STREAM | LIVE),
         ci("repacking", STREAM | LIVE | TAPS),
-        ci("tuser", STREAM | LIVE),
+        slow("tuser", STREAM | TUSER | LIVE),
         ci("ring", STREAM | LIVE | TAPS | ADDRESSES),
         slow("line buffer", STREAM | LIVE | TAPS | ADDRESSES),
         slow("strided ring", STREAM | LIVE | TAPS | ADDRESSES),
