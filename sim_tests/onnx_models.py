@@ -119,3 +119,14 @@ def layer_errors(path, inputs, optimized=False):
     for name, ours in ends.results(frames, real=theirs[None].dtype.kind == "f").items():
         np.testing.assert_allclose(ours, theirs[name], atol=0.005 if ends.tail else 0.01 * step)
     return errors
+
+
+def output_errors(path, inputs, optimized=False, step=None):
+    """The real outputs of the integer reference less the runtime's, in steps of the coarsest output or of `step`."""
+    graph, theirs = read_model(path), runtime(path, inputs, optimized=optimized)
+    ends = graph.ends
+    frames = ends.input.to_stream(ends.quantized_input(inputs[:, 0])).reshape(-1, *graph.input.shape)
+    ours = ends.results(graph.reference(frames), real=True)
+    assert all(ours[name].shape == theirs[name].shape for name in ours)
+    errors = np.concatenate([(ours[name] - theirs[name]).ravel() for name in ours])
+    return np.round(errors / (step or max(end.quantization.scale for end in ends.outputs)), 2)

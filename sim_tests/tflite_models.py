@@ -7,6 +7,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from convstream.models.readers import read_model
+
 ACTIVATIONS = {None: 0, "relu": 1, "relu1": 2, "relu6": 3, "tanh": 4}
 
 
@@ -185,3 +187,15 @@ def litert(path, frames, name=None):
         interpreter.invoke()
         results.append(interpreter.get_tensor(wanted["index"])[0])
     return np.stack(results)
+
+
+def check_against_litert(path, inputs=None, name=None):
+    """Compare the core's first output with the model's, or with the tensor of that name. Return the layers' titles."""
+    graph = read_model(path)
+    given, wanted = graph.ends.input, graph.ends.output
+    if inputs is None:
+        inputs = np.random.default_rng(1).choice(given.quantization.values, (8, *given.shape))
+    integers = graph.ends.quantized_input(inputs) if inputs.dtype.kind == "f" else inputs
+    frames = given.to_stream(integers).reshape(-1, *graph.input.shape)
+    np.testing.assert_array_equal(wanted.from_stream(graph.reference(frames)[0]), litert(path, inputs, name))
+    return [layer.title for layer in graph.layers]

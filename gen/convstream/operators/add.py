@@ -44,7 +44,7 @@ class Add(Layer):
     """y = rule(terms[0][x0] + terms[1][x1] + offset), for one or two inputs."""
 
     terms: tuple[Term, ...]
-    """For each input, a table with an entry for each of its values, or the bits to shift it left by."""
+    """For each input, a table with an entry for each of its values, or a factor: plus or minus a power of two."""
     least: tuple[int, ...]
     """For each input, the value at which its table starts."""
     offsets: Integers
@@ -57,7 +57,7 @@ class Add(Layer):
 
     def compute(self, *inputs: Integers) -> Integers:
         summands = zip(self.terms, inputs, self.least, strict=True)
-        total = np.sum([x << term if isinstance(term, int) else term[x - least] for term, x, least in summands], axis=0)
+        total = np.sum([x * term if isinstance(term, int) else term[x - least] for term, x, least in summands], axis=0)
         return requantize(total.reshape(-1, len(self.offsets)) + self.offsets, self.rule)
 
     @cached_property
@@ -136,13 +136,12 @@ def _real_sum(signs: tuple[int, int], *operands: Any) -> Real | None:
                 return x.quantized(given), steps(sign * (given.values - given.zero) * given.scale)
             if isinstance(x, Mapped) and x.choices.size == 1 and (given := x.root.exact):
                 return x.root.quantized(given), steps(sign * x.curves(given.real(given.values))[0].astype(np.float64))
-            x = x if sign > 0 else pointwise("subtract", [np.zeros(()), x])
             require(np.isfinite(x.bounds).all(), "its input is not quantized")
             # Beyond these values the sum saturates, whatever the other summand is.
-            useful = np.clip(x.bounds, wanted.bounds[0] - other[1], wanted.bounds[1] - other[0])
+            useful = np.clip(x.bounds, *sorted(sign * np.subtract(wanted.bounds, other[::-1])))
             element = IntType.holding(*(steps(useful) >> shift - _STREAM_FRACTION_BITS) + np.array([-1, 1]))
             fine = Quantization(wanted.scale / 2**_STREAM_FRACTION_BITS, 0, element)
-            return x.quantized(fine), shift - _STREAM_FRACTION_BITS
+            return x.quantized(fine), sign << shift - _STREAM_FRACTION_BITS
 
         summands = [
             summand(*each)
@@ -200,7 +199,7 @@ def _onnx_quantized_add(node: OnnxNode, *inputs: Any) -> Any:
 def _random_term(draw: Draw, x: View) -> Term:
     """It spans about 2**20, whatever the type."""
     if x.type.signed and draw.random.random() < 0.15:
-        return 20 - x.type.bits
+        return draw.random.choice([1, -1]) << 20 - x.type.bits
     factor = draw.random.choice([1 << 12, draw.random.randint(2000, 6000), -draw.random.randint(2000, 6000)])
     return (all_values(x.type) - x.type.middle) * factor << 8 - x.type.bits
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 from amaranth import Mux, Value
-from amaranth.utils import ceil_log2
+from amaranth.utils import ceil_log2, exact_log2
 
 from ..cells import Pipeline, Timed, delayed, rom
 from ..cells.pipeline import to_signed
@@ -14,7 +15,10 @@ from ..params import IntType
 from .elementwise import TABLE_TIME, ElementwiseNode, Integers, by_bits, holding, table_parts
 
 Term = Integers | int
-"""What an input adds to the sum: a table that starts at its least value, or the bits to shift the input left by."""
+"""What an input adds to the sum: a table that starts at its least value, or a factor.
+
+The factor is plus or minus a power of two. It serves for inputs that are too wide for a table.
+"""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,9 +38,8 @@ class AddNode(ElementwiseNode):
     def sum_type(self) -> IntType:
         low, high = int(self.offsets.min()), int(self.offsets.max())
         for term, framing in zip(self.terms, self.inputs, strict=True):
-            shifted = isinstance(term, int)
-            ends = (framing.type.min << term, framing.type.max << term) if shifted else term
-            low, high = low + int(min(ends)), high + int(max(ends))  # type: ignore[arg-type]
+            values = term * np.array([framing.type.min, framing.type.max]) if isinstance(term, int) else term
+            low, high = low + int(values.min()), high + int(values.max())
         return IntType.holding(low, high)
 
     @property
@@ -79,7 +82,9 @@ class AddNode(ElementwiseNode):
     def _term(self, pipe: Pipeline, index: int, lane: int, x: Timed) -> Timed:
         term = self.terms[index]
         if isinstance(term, int):
-            return Timed(to_signed(pipe.at(x, TABLE_TIME)).shift_left(term), TABLE_TIME)
+            value = pipe.at(x, TABLE_TIME - 1)
+            signed = pipe.register(-value if term < 0 else to_signed(value), TABLE_TIME - 1, "term")
+            return Timed(signed.value.shift_left(exact_log2(abs(term))), TABLE_TIME)
         table, address = by_bits(term, self.inputs[index].type), x.value.as_unsigned()
         return Timed(rom(pipe.m, f"table{index}_{lane}", table, holding(term), address, self.family)[0], TABLE_TIME)
 

@@ -8,20 +8,7 @@ import pytest
 from convstream import ConvstreamError
 from convstream.models.readers import read_model
 from tflite_models import Tflite, litert, random_model
-
-
-def check(path, inputs=None, name=None):
-    graph = read_model(path)
-    given, wanted = graph.ends.input, graph.ends.output
-    if inputs is None:
-        inputs = np.random.default_rng(1).choice(given.quantization.values, (8, *given.shape))
-    integers = given.quantization.integers(inputs, graph.ends.ties) if inputs.dtype.kind == "f" else inputs
-    frames = given.to_stream(integers).reshape(-1, *graph.input.shape)
-    np.testing.assert_array_equal(
-        wanted.from_stream(graph.streams(frames)[-1]), litert(path, inputs, name), strict=False
-    )
-    return [layer.title for layer in graph.layers]
-
+from tflite_models import check_against_litert as check
 
 EDGES = [(0, 0), (1, 2), (0, 1), (0, 0)]
 CASES = {

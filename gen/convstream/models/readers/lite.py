@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from convstream_hdl import ConvstreamError
 
@@ -27,6 +28,8 @@ def _names(enumeration: type) -> dict[int, str]:
 
 
 _TYPES, _OPERATORS = _names(tflite.TensorType), _names(tflite.BuiltinOperator)
+_BUILTIN_CODE_SLOT = 10
+"""The offset of `builtin_code`, the fourth field of an OperatorCode, in the table's list of fields."""
 _NUMBERS = ("INT8", "UINT8", "INT16", "INT32", "INT64", "FLOAT16", "FLOAT32", "BOOL")
 """The types of constants that can be read, which NumPy names alike."""
 _SHAPE_ARITHMETIC: dict[str, Callable[..., Any]] = {
@@ -77,7 +80,10 @@ def _constant(model: Any, table: Any, tensor: LiteTensor, content: bytes) -> Any
 def _operator_name(model: Any, table: Any) -> str:
     require(table.OpcodeIndex() < model.OperatorCodesLength(), "an operator's code is missing: the file is damaged")
     code = model.OperatorCodes(table.OpcodeIndex())
-    name = _OPERATORS.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}")
+    # Writers set the old one-byte field, the new one or both, so the larger counts. The package's own accessor
+    # trusts the old field for every code below 127.
+    number = max(code.DeprecatedBuiltinCode(), code._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags))
+    name = _OPERATORS.get(number, f"operator {number}")
     return f"custom {(code.CustomCode() or b'').decode(errors='replace')}" if name == "CUSTOM" else name
 
 

@@ -76,12 +76,14 @@ def element_of(dtype: str) -> IntType:
 
 
 def _quantization(scale: Any, zero: Any, element: IntType) -> Quantization:
-    scales = constant(scale, "scale")
-    require(scales.size == 1, "an activation with a scale for each channel")
+    scales = np.unique(constant(scale, "scale"))
+    zeros = np.unique(0 if zero is None else constant(zero, "zero point").astype(np.int64))
+    require(scales.size == zeros.size == 1, "an activation with a scale for each channel")
+    require(scales.dtype.name != "float16", "float16 scales")
     if zero is None:
         return Quantization(float(scales.item()), 0, element)
     element = element_of(constant(zero, "zero point").dtype.name)
-    return Quantization(float(scales.item()), int(zero.item()), element)
+    return Quantization(float(scales.item()), int(zeros.item()), element)
 
 
 def _scaled(integers: NDArray[Any], scale: Any, zero: Any, axis: int) -> Scaled:

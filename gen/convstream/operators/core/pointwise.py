@@ -59,8 +59,8 @@ class Mapped(Real):
             probes = np.linspace(low, high, _PROBES, dtype=np.float32)
             changes = np.flatnonzero(np.diff(wanted.integers(self.curves(probes))).any(axis=0))
             low, high = (probes[changes[0]], probes[changes[-1] + 1]) if len(changes) else (low, high)
-        # A result that is wider than 8 bits is not the model's own, and is held to the precision of 8.
-        step = 1 << max(0, wanted.type.bits - 8)
+        # A result of more than 8 bits is not the model's own. It has up to 8 more, below the steps that count.
+        step = 1 << min(max(0, wanted.type.bits - 8), 8)
         for bits in _TABLE_BITS:
             given = Quantization.spanning(float(low), float(high), bits)
             check_entries(int(self.choices.max()) + 1, given.type)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convstream_hdl import IntType, Requantization
+from convstream_hdl.requant.rule import OFFSET_BITS, OFFSET_TYPE
 
 from . import rules
 from .builder import Builder, View
@@ -22,6 +23,11 @@ ProductLayer = Callable[[Integers, Integers, int, Requantization], View]
 
 OPERAND_BITS = 16
 """The width given to an input that the model leaves in floats. With its sign it fits one DSP of any family."""
+_PRECISION_BITS = 20
+"""An error below 2**-20 of the output's whole range is negligible. That is 1/4,096 of a step at 8 bits, and
+narrower types are held to the same share of a step."""
+_MOST_BIAS = 1 << 32
+"""A larger bias would make the sums very wide, so the rule's offset takes all of it."""
 _MOST_FRACTION_BITS = 12
 """Sums that the model never quantizes keep at most this many bits below their own unit."""
 
@@ -47,10 +53,40 @@ class Filters:
         return np.abs(self.weights).reshape(len(self.weights), -1).sum(axis=1) * np.abs(self.gains) * farthest
 
     def quantized(self, wanted: Quantization) -> View:
-        require((np.abs(self.offsets) < 2.0**40 * self.gains).all(), "a scale or bias out of range")
-        bias = np.rint(self.offsets / self.gains).astype(np.int64)
-        rule = rules.like_float(self.gains.astype(np.float32) / np.float32(wanted.scale), wanted)
-        return self.layer(self.weights, bias, self.given.zero, rule)
+        """Add the layer that gives the results as these integers."""
+        weights, bias, rule = self.integer_form(wanted)
+        return self.layer(weights, bias, self.given.zero, rule)
+
+    def integer_form(self, wanted: Quantization, slope: float = 1) -> tuple[Integers, Integers, Requantization]:
+        """The weights, the bias and the rule for `wanted`, if negative results will be multiplied by `slope`.
+
+        The bias counts in units of the sums, which can be far coarser than a step of the output. What is left over
+        after rounding it goes into the rule's `offset`, which costs an adder, unless it is negligible.
+        """
+        low, high = (wanted.type.min - wanted.zero) / slope, wanted.type.max - wanted.zero
+        negligible = min(0.5, 2.0 ** (max(8, wanted.type.bits) - _PRECISION_BITS))
+        centres, reach = self.offsets / wanted.scale, self.reach / wanted.scale  # in steps of the output
+        with np.errstate(over="ignore"):
+            ratios = (np.abs(self.gains).astype(np.float32) / np.float32(wanted.scale)).astype(np.float64)
+
+        # A filter that always gives the same value loses its weights. Its scale says nothing, and may be zero or
+        # huge, so it gets a power of two near those of the others, at which its bias is exact.
+        fixed = (reach < negligible) | (centres - reach > high) | (centres + reach < low)
+        exponent = np.clip(frexp(ratios[~fixed].max(initial=0))[1] - 1, -OFFSET_BITS, 0)
+        steps = np.clip(centres, low, high)
+        steps = np.where(steps < 0, np.rint(steps * slope) / slope, np.rint(steps))
+        ratios = np.where(fixed, 2.0**exponent, ratios)
+        units = np.where(fixed, ratios, np.abs(self.gains) / wanted.scale)
+        centres = np.where(fixed, steps, centres)
+
+        bias = np.rint(centres / units)
+        bias[np.abs(bias) > _MOST_BIAS] = 0
+        left = np.where(fixed & (bias != 0), 0, centres - bias * units)
+        rule = rules.like_float(ratios, wanted)
+        if np.abs(left).max() > negligible:
+            rule = rule.replace(offset=np.clip(np.rint(left * 2**OFFSET_BITS), OFFSET_TYPE.min, OFFSET_TYPE.max))
+        signs = np.where(fixed, 0, np.sign(self.gains)).astype(np.int64)
+        return (self.weights.T * signs).T, bias.astype(np.int64), rule
 
 
 class Products(Real):

@@ -30,8 +30,27 @@ def same_pads(*axes: Sequence[int], odd_one_first: bool = False) -> list[int]:
     return before + [total - each for total, each in zip(totals, before, strict=True)]
 
 
-def onnx_geometry(x: View, axis: int, window: Mapping[str, Any], ceil_mode: int = 0) -> tuple[Geometry, list[int]]:
-    """The windows that ONNX attributes describe, and their pads before `ceil_mode` adds to them."""
+def _check_same(sizes: Sequence[int], *placement: Sequence[int], lower: bool, pools: bool) -> None:
+    """Refuse the SAME padding on which ONNX Runtime departs from the specification, as either could be meant.
+
+    Where the windows stop short of the image's end by two pixels or more (three for a convolution, and one more
+    under SAME_LOWER), the runtime crops the start of the image. For a pool it also leaves out the dilation.
+    """
+    for size, ksize, stride, dilation in zip(sizes, *placement, strict=True):
+        crops = same_overhang(size, ksize, stride, dilation) + lower <= (-2 if pools else -3)
+        require(
+            not crops and not (pools and ksize > 1 and dilation > 1),
+            "ONNX Runtime and the specification place these SAME windows differently: give explicit pads",
+        )
+
+
+def onnx_geometry(
+    x: View, axis: int, window: Mapping[str, Any], ceil_mode: int | None = None
+) -> tuple[Geometry, list[int]]:
+    """The windows that ONNX attributes describe, and their pads before a pool's `ceil_mode` adds to them.
+
+    A convolution has no `ceil_mode`.
+    """
     sizes, count = pixels(x, axis).shape[:2], len(x.shape) - 2
     ksize, stride, dilation = (
         [1] * (2 - count) + list(window.get(name, [1] * count)) for name in ("kernel_shape", "strides", "dilations")
@@ -41,6 +60,7 @@ def onnx_geometry(x: View, axis: int, window: Mapping[str, Any], ceil_mode: int 
     require(mode == "NOTSET" or not any(pads), "both auto_pad and pads")
     pads, extra = pads if count == 2 else [0, pads[0], 0, pads[1]], [0] * 4
     if mode.startswith("SAME"):
+        _check_same(sizes, ksize, stride, dilation, lower=mode == "SAME_LOWER", pools=ceil_mode is not None)
         pads = same_pads(sizes, ksize, stride, dilation, odd_one_first=mode == "SAME_LOWER")
     elif ceil_mode:
         for n, (size, k, s, d) in enumerate(zip(sizes, ksize, stride, dilation, strict=True)):
