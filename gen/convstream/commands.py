@@ -32,6 +32,7 @@ def _sweep_report(result: Any, given: dict[str, Any]) -> str:
 COMMANDS = {
     "conv": Command("generating", "Generate a convolution layer."),
     "compile": Command("generating", "Turn a trained model into one streaming core."),
+    "filter": Command("generating", "Generate a chain of image filters, such as a blur and a Sobel."),
     "window": Command("generating", "Generate a window generator: im2col on the fly."),
     "address": Command("generating", "Generate the address unit alone."),
     "mac": Command("generating", "Generate the MAC array alone, for the stream that `window` gives."),

@@ -14,6 +14,7 @@ from .designs.address import AddressDesign, AddressOptions
 from .designs.backward import BackwardDesign, BackwardOptions
 from .designs.col2im import Col2imDesign, Col2imOptions
 from .designs.conv import ConvDesign, ConvOptions
+from .designs.filter import FilterDesign, FilterOptions
 from .designs.mac import MacDesign, MacOptions
 from .designs.network import CompileOptions, NetworkDesign, compile_model
 from .designs.options import DesignOptions
@@ -21,7 +22,7 @@ from .designs.window import WindowDesign, WindowOptions
 from .emit.manifest import Folder
 from .options import split_annotation
 
-__all__ = ["address", "backward", "col2im", "compile", "conv", "mac", "window"]
+__all__ = ["address", "backward", "col2im", "compile", "conv", "filter", "mac", "window"]
 
 Keywords = ParamSpec("Keywords")
 Options = TypeVar("Options", bound=DesignOptions)
@@ -61,5 +62,6 @@ backward = _call("backward", BackwardOptions, BackwardDesign)
 col2im = _call("col2im", Col2imOptions, Col2imDesign)
 compile = _call("compile", CompileOptions, _compile)
 conv = _call("conv", ConvOptions, ConvDesign)
+filter = _call("filter", FilterOptions, FilterDesign)
 mac = _call("mac", MacOptions, MacDesign)
 window = _call("window", WindowOptions, WindowDesign)

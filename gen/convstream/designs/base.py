@@ -24,6 +24,7 @@ KINDS = {
     "backward": "convstream.designs.backward:BackwardDesign.from_stored",
     "col2im": "convstream.designs.col2im:Col2imDesign.from_stored",
     "conv": "convstream.designs.conv:ConvDesign.from_stored",
+    "filter": "convstream.designs.filter:FilterDesign.from_stored",
     "mac": "convstream.designs.mac:MacDesign.from_stored",
     "network": "convstream.designs.network:NetworkDesign.from_stored",
     "window": "convstream.designs.window:WindowDesign.from_stored",

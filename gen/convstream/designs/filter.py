@@ -1,0 +1,144 @@
+"""A chain of image filters."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from convstream_boards.families import family_for
+from convstream_hdl import ConvstreamError, Framing, Geometry, IntType
+from convstream_hdl.adders import Range
+from convstream_hdl.errors import check_int
+from convstream_hdl.filter import Filter, FilterPlan
+from convstream_hdl.filter.plan import MAX_STEPS
+
+from ..filters.kernels import NAMES, is_name, kernels_of
+from ..filters.quantizing import quantized
+from ..options import Help
+from ..reference import conv2d
+from .base import Design, Frames
+from .options import InputType, Name, StreamOptions
+
+_STEPS = f"Applied in turn. Each is a kernel file (.npy, text or CSV), or one of {', '.join(NAMES)}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilterOptions(StreamOptions):
+    """Generate a chain of image filters, which keeps the frame's size and treats each channel alone.
+
+    A kernel is applied as a correlation, as `cv2.filter2D` does. Each step's result is rounded and saturated.
+    In Python, `steps` is a list whose entries may also be arrays.
+    """
+
+    steps: Annotated[Sequence[str] | Any, Help(_STEPS, "STEP...")] = field(kw_only=False)
+    height: Annotated[int, "Rows in a frame."]
+    width: Annotated[int, "Pixels in a row."]
+    channels: Annotated[int, "Values in a pixel: 1 for grey, 3 for RGB."] = 1
+    input_type: InputType = "u8"
+    output_type: Annotated[str | None, Help("The type that results saturate to.", default="the input's")] = None
+    windows: Annotated[int, "Pixels a cycle."] = 1
+    pad_mode: Annotated[str, "What lies beyond the frame: constant, edge, reflect or symmetric."] = "constant"
+    pad_value: Annotated[int | None, Help("The value of a constant border.", default="0")] = None
+    name: Name = "filter"
+
+
+class FilterDesign(Design):
+    """Its settled `steps` are names, and the rows of each kernel that came from a file or an array."""
+
+    kind, Options = "filter", FilterOptions
+
+    def __init__(self, options: FilterOptions) -> None:
+        given = _listed(options.steps)
+        kernels = [kernels_of(step) for step in given]
+        input_type = IntType.parse(options.input_type, "input_type")
+        settings: dict[str, Any] = {
+            "height": options.height,
+            "width": options.width,
+            "channels": options.channels,
+            "input_type": input_type,
+            "output_type": IntType.parse(options.output_type or input_type, "output_type"),
+            "windows": options.windows,
+            "pad_mode": options.pad_mode,
+            "pad_value": options.pad_value or 0,
+            "family": family_for(options.target or "generic"),
+        }
+        # How finely a kernel must be quantized depends on the range of the pixels that the steps before it give.
+        plan = FilterPlan(steps=(quantized(kernels[0], Range(input_type.min, input_type.max)),), **settings)
+        for later in kernels[1:]:
+            plan = replace(plan, steps=(*plan.steps, quantized(later, plan.result_range)))
+        if options.pad_value is not None and plan.pad_mode != "constant":
+            raise ConvstreamError(f"pad_value is the value of a constant border, but pad_mode is {plan.pad_mode}")
+        self.plan = plan
+        self.input: Framing = plan.input
+        self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
+        steps = [
+            str(step).lower() if is_name(step) else each[0].tolist() for step, each in zip(given, kernels, strict=True)
+        ]
+        types = {"input_type": str(plan.input_type), "output_type": str(plan.output_type)}
+        super().__init__(options, steps=steps, pad_mode=plan.pad_mode, **types)
+
+    def datapath(self) -> Filter:
+        return Filter(self.plan)
+
+    def reference(self, frames: Frames) -> Frames:
+        """Each channel goes through the steps as a picture of its own. The frames may have any size."""
+        plan, pictures = self.plan, np.moveaxis(frames, -1, 1)[..., None]
+        border: dict[str, Any] = {"pad_value": plan.pad_value}
+        for number, step in enumerate(plan.steps, 1):
+            kernels, pads = step.trimmed()
+            sums = conv2d(pictures, kernels[:, None], pad=pads, **border)
+            if len(kernels) > 1:
+                sums = np.abs(sums).sum(axis=-1, keepdims=True)
+            limits = (plan.output_type.min, plan.output_type.max) if number == len(plan.steps) else plan.inner_limits
+            pictures = np.clip((sums + 2**step.shift // 2) // 2**step.shift, *limits)
+        return np.moveaxis(pictures[..., 0], 1, -1)
+
+    def hardest_frames(self) -> list[Frames]:
+        """Tile the frame with the patterns that take the first kernel's sum to each of its ends."""
+        plan, element = self.plan, self.plan.input_type
+        kernel = plan.steps[0].array[0]
+        rows, columns = np.arange(plan.height) % kernel.shape[0], np.arange(plan.width) % kernel.shape[1]
+        signs = np.broadcast_to(kernel[np.ix_(rows, columns)][..., None], self.input.shape)
+        return [np.where(signs > 0, element.max, element.min), np.where(signs > 0, element.min, element.max)]
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        """The window of input pixels on which an output of the whole chain depends."""
+        top, left, bottom, right = np.sum([step.pads for step in self.plan.steps], axis=0).tolist()
+        rows = replace(self.plan.frame.rows, ksize=top + bottom + 1, before=top, after=bottom)
+        columns = replace(self.plan.frame.columns, ksize=left + right + 1, before=left, after=right)
+        return Geometry.of_axes(self.plan.channels, rows, columns)
+
+    def facts(self) -> dict[str, Any]:
+        passes = [each for step in self.plan.passes for each in step]
+        return {
+            "adders": sum(each.adders for each in passes),
+            "buffer_bits": sum(width * depth for width, depth in self.plan.memories),
+        }
+
+    def _kernel_files(self) -> dict[int, str]:
+        """The file in the folder for each step that has no name, by the step's index."""
+        return {n: f"{self.name}_step{n}.txt" for n, step in enumerate(self.options.steps) if not is_name(step)}
+
+    def more_files(self) -> dict[str, bytes]:
+        return {
+            name: "".join(" ".join(map(repr, row)) + "\n" for row in self.options.steps[n]).encode()
+            for n, name in self._kernel_files().items()
+        }
+
+    def command(self) -> tuple[list[str], dict[str, Any]]:
+        options, files = self.stored_options, self._kernel_files()
+        return [self.kind, *(files.get(n, step) for n, step in enumerate(options.pop("steps")))], options
+
+
+def _listed(steps: Any) -> list[Any]:
+    """The steps as a list. One name, file or array stands for a list of itself."""
+    alone = isinstance(steps, str | os.PathLike) or (isinstance(steps, np.ndarray) and steps.ndim < 3)
+    if not alone and not isinstance(steps, Sequence | np.ndarray):
+        raise ConvstreamError(f"steps must be a list of names, files and arrays, not {steps!r}")
+    listed = [steps] if alone else list(steps)
+    check_int("the number of steps", len(listed), 1, MAX_STEPS)
+    return listed

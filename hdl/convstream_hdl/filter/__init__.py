@@ -1,0 +1,7 @@
+"""Image filters: chains of steps that keep a frame's size, and treat each channel alone."""
+
+from .core import Filter
+from .plan import FilterPlan
+from .step import Step
+
+__all__ = ["Filter", "FilterPlan", "Step"]

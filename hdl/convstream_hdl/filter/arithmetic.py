@@ -1,0 +1,177 @@
+"""What a filter computes from one channel's window: sums of products, and a pixel from the sums."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from amaranth import Value
+from amaranth.lib import data
+from amaranth.utils import ceil_log2
+
+from ..adders import Range
+from ..adders.graph import narrowed
+from ..cells import Family, Pipeline, Timed
+from ..cells.pipeline import to_signed
+from ..cost import Logic, Multipliers, Parts, Plan
+from ..params import IntType, ceil_div
+from ..requant.rounding import clamp, round_half_up
+from .step import combined_range, rounded_range, saturated_range
+
+SHIFT_BITS = 5
+"""The width of a run-time shift. Shifts up to 31 let a large blur use every bit of its coefficients."""
+
+
+@dataclass(frozen=True)
+class RuntimeProducts(Plan):
+    """The sums of `kernels` kernels of `taps` coefficients each, which registers supply. Each tap takes a multiplier.
+
+    Where the family's DSPs have an adder, the products of `chain` neighbouring taps are summed by those adders,
+    each DSP adding its product to the result of the one before it.
+    """
+
+    kernels: int
+    taps: int
+    chain: int
+    pixels: Range
+    coefficient_type: IntType
+    family: Family
+
+    @property
+    def layout(self) -> data.StructLayout:
+        """The shape of the port that gives the `coefficients`, in (kernel, row, column) order, and the `shift`."""
+        coefficients = data.ArrayLayout(self.coefficient_type.shape, self.kernels * self.taps)
+        return data.StructLayout({"coefficients": coefficients, "shift": SHIFT_BITS})
+
+    @property
+    def sum_range(self) -> Range:
+        """The range of a sum, whatever the coefficients are."""
+        ends = self.coefficient_type.min, self.coefficient_type.max
+        corners = [pixel * coefficient * self.taps for pixel in self.pixels for coefficient in ends]
+        return Range(min(0, *corners), max(0, *corners))
+
+    @property
+    def _operand_bits(self) -> tuple[int, int]:
+        """The widths of a coefficient and of a pixel, as signed numbers."""
+        coefficient = self.coefficient_type
+        return IntType.holding(coefficient.min, coefficient.max).bits, IntType.holding(*self.pixels).bits
+
+    @property
+    def _chained(self) -> bool:
+        return self.family.post_adder and self.family.limbs(*self._operand_bits) == 1
+
+    @property
+    def _terms(self) -> int:
+        """The terms of each sum that are left for adders in logic."""
+        return ceil_div(self.taps, self.chain) if self._chained else self.taps
+
+    @property
+    def latency(self) -> int:
+        """Cycles from the pixels to the sums."""
+        products = self.family.multiply_latency(*self._operand_bits)
+        return products * (self.chain if self._chained else 1) + ceil_log2(self._terms)
+
+    def parts(self) -> Parts:
+        products, bits = self.kernels * self.taps, self._operand_bits
+        yield Multipliers(self.family.dsps(products, *bits), products, *bits)
+        yield Logic.ADDER, self.kernels * (self._terms - 1) * (sum(bits) + 1)
+        if self._chained:
+            yield Logic.SHIFT_REGISTER, (self.taps - self._terms) * self.pixels.shape.width
+
+    def sums(self, pipe: Pipeline, pixels: Sequence[Timed], coefficients: Sequence[Value]) -> list[Timed]:
+        """Build the sums. The coefficients must not change while pixels are in the pipeline."""
+        time = pixels[0].time
+        pixels = [Timed(to_signed(narrowed(pixel.value, self.pixels)), time) for pixel in pixels]
+        pairs = [(Timed(to_signed(each), time), pixels[n % self.taps]) for n, each in enumerate(coefficients)]
+        if self._chained:
+            terms = [self._chain(pipe, pairs[n : n + self.chain]) for n in range(0, len(pairs), self.chain)]
+        else:
+            terms = self.family.multiply(pipe, pairs)
+        bits = IntType.holding(*self.sum_range).bits
+        return [pipe.sum(terms[n : n + self._terms], bits) for n in range(0, len(terms), self._terms)]
+
+    def _chain(self, pipe: Pipeline, pairs: Sequence[tuple[Timed, Timed]]) -> Timed:
+        total, time = None, pairs[0][1].time
+        for coefficient, pixel in pairs:
+            total = self.family.multiply_add(pipe.m, coefficient.value, pipe.at(pixel, time), total)
+            time += self.family.LATENCY
+        assert total is not None
+        return Timed(total, time)
+
+
+@dataclass(frozen=True)
+class Finish(Plan):
+    """Makes a pixel from a step's sums: their magnitudes if there are several, then rounding, then saturation.
+
+    `sums` holds each sum's range. The total is divided by 2**`shift`, or with None by a power of two that a register
+    gives. Results are saturated to `limits`.
+    """
+
+    sums: tuple[Range, ...]
+    shift: int | None
+    limits: Range
+
+    @property
+    def _rounded(self) -> Range:
+        """The range before saturation. A run-time shift can be 0, and any other moves a total towards 0."""
+        return rounded_range(combined_range(self.sums), self.shift or 0)
+
+    @property
+    def range(self) -> Range:
+        """The range of the results."""
+        return saturated_range(self._rounded, self.limits)
+
+    @property
+    def _saturates(self) -> bool:
+        return self.range != self._rounded
+
+    @property
+    def latency(self) -> int:
+        """Cycles from the sums to the pixel."""
+        magnitudes = 1 + ceil_log2(len(self.sums)) if len(self.sums) > 1 else 0
+        shifter = ceil_div(SHIFT_BITS, 2) if self.shift is None else 0
+        return magnitudes + shifter + (self.shift != 0) + 2 * self._saturates
+
+    def parts(self) -> Parts:
+        bits, result_bits = combined_range(self.sums).shape.width, self.range.shape.width
+        if len(self.sums) > 1:
+            yield Logic.ADDER, (2 * len(self.sums) - 1) * bits
+            yield Logic.MUX, len(self.sums) * bits
+        if self.shift is None:
+            yield Logic.SHIFTER, SHIFT_BITS * bits
+        if self.shift != 0:
+            yield Logic.ADDER, self._rounded.shape.width + 1
+        if self._saturates:
+            yield Logic.COMPARE, self._rounded.shape.width - result_bits
+            yield Logic.MASK, result_bits
+            yield Logic.REGISTER, 2 * result_bits
+
+    def pixel(self, pipe: Pipeline, sums: Sequence[Timed], shift: Value | None) -> Timed:
+        """Build it. `shift` is the register's value, if the plan has no shift of its own."""
+        total, *others = sums = [
+            Timed(narrowed(each.value, within), each.time) for each, within in zip(sums, self.sums, strict=True)
+        ]
+        if others:
+            magnitudes = [_magnitude(pipe, each, within) for each, within in zip(sums, self.sums, strict=True)]
+            total = pipe.sum(magnitudes, combined_range(self.sums).shape.width + 1)
+        if shift is not None:
+            total = round_half_up(pipe, _shifted(pipe, Timed(total.value.shift_left(1), total.time), shift), 1)
+        elif self.shift:
+            total = round_half_up(pipe, total, self.shift)
+        total = Timed(narrowed(total.value, self._rounded), total.time)
+        if self._saturates:
+            total = clamp(pipe, total, self._rounded, *self.limits, self.range.shape)
+        return Timed(narrowed(total.value, self.range), total.time)
+
+
+def _magnitude(pipe: Pipeline, item: Timed, within: Range) -> Timed:
+    """|x|, which for a negative x is its inverse plus one."""
+    value = to_signed(item.value)
+    sign = value[-1]
+    magnitude = (value[:-1] ^ sign.replicate(len(value) - 1)) + sign
+    return pipe.register(narrowed(magnitude, Range(0, max(-within.low, within.high))), item.time, "magnitude")
+
+
+def _shifted(pipe: Pipeline, item: Timed, amount: Value) -> Timed:
+    """item >> amount. Each stage takes two bits of the amount, since a four-way multiplexer fills a 6-input LUT."""
+    for bit in reversed(range(0, len(amount), 2)):
+        item = pipe.register(item.value >> amount[bit : bit + 2].shift_left(bit), item.time, "shifted")
+    return item
