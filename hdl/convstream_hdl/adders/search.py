@@ -22,6 +22,8 @@ from .graph import AdderGraph, Node, Range, Term
 BLOCK_INPUTS = 48
 BLOCK_ROWS = 32
 """Subexpressions are shared within blocks of this size, which keeps the search linear in the number of weights."""
+MOST_SHARED_DEPTH = 4
+"""The most adders in a row within a shared subexpression. Deeper ones save little, and this bounds the latency."""
 
 _Row = dict[int, int]
 """What is left to add up of a row: a weight for each node."""
@@ -140,7 +142,7 @@ def _share(graph: _Builder, rows: list[_Row]) -> None:
 
     def enqueue(pairs: Iterator[_Pair]) -> None:
         for pair, count in Counter(pairs).items():
-            if count > 1:
+            if count > 1 and max(graph.nodes[pair.low].depth, graph.nodes[pair.high].depth) < MOST_SHARED_DEPTH:
                 heapq.heappush(queue, (rank(pair, count), count, pair))
 
     queue: list[tuple[tuple[int, ...], int, _Pair]] = []

@@ -34,6 +34,8 @@ class Scheme(ABC):
     """The value of the `algorithm` option that allows this scheme. Several schemes may share a name."""
     needs: ClassVar[str] = ""
     """What `applies` demands, in the user's terms."""
+    only_without_dsps: ClassVar[bool] = False
+    """Whether `auto` takes it only where DSPs are ruled out, since it would spend LUTs where DSPs lie idle."""
 
     input_type: IntType
     weight_type: IntType

@@ -1,0 +1,72 @@
+"""Products with weights that never change, from a graph of adders that share their subexpressions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+from amaranth import Const
+from amaranth.utils import ceil_log2
+from numpy.typing import ArrayLike, NDArray
+
+from ...adders import AdderGraph, Range, adder_graph
+from ...adders.search import MOST_SHARED_DEPTH
+from ...cells import Pipeline, Timed
+from ...cost import Logic, Parts
+from .scheme import Scheme, Weights
+
+MOST_SEARCHED_WEIGHTS = 512
+"""A search takes about a millisecond a weight. A larger array is planned by formulas, and searched only if built."""
+ADDERS_PER_DIGIT = 0.49
+ADDER_GROWTH_BITS = 3.7
+DELAY_SHARE = 0.25
+"""Graphs for random weights of 4 and 8 bits have so many adders for each signed digit of a weight. Those are on
+average so many bits wider than an input, and delays add this share to their registers."""
+
+
+class Adders(Scheme):
+    """Each set is an adder graph. It applies where the array takes a whole patch, for all filters, in every cycle."""
+
+    name = "adders"
+    needs = "built-in weights that are all used in every cycle, as windows makes them"
+    dsps = 0
+    centre = 0
+
+    @property
+    def applies(self) -> bool:
+        return self.constants is not None
+
+    def _graph(self, rows: ArrayLike) -> AdderGraph:
+        return adder_graph(rows, [Range(self.input_type.min, self.input_type.max)] * self.simd)
+
+    @cached_property
+    def _graphs(self) -> list[AdderGraph] | None:
+        """Each set's graph, unless finding them all would take long."""
+        assert self.constants
+        sets = self.constants.values
+        distinct = np.unique(sets, axis=0)
+        return [self._graph(rows) for rows in sets] if np.count_nonzero(distinct) <= MOST_SEARCHED_WEIGHTS else None
+
+    @property
+    def _digits(self) -> NDArray[np.int64]:
+        """The signed digits of each filter's weights, which are the terms of its sum if nothing is shared."""
+        assert self.constants
+        return np.bitwise_count(self.constants.values ^ 3 * self.constants.values).sum(axis=-1, dtype=np.int64)
+
+    @cached_property
+    def latency(self) -> int:
+        """Without the graphs this is a bound: shared adders, a tree of all terms, and a negation."""
+        if self._graphs:
+            return max(graph.latency for graph in self._graphs)
+        return MOST_SHARED_DEPTH + ceil_log2(int(self._digits.max())) + 1
+
+    def parts(self, bits: int) -> Parts:
+        if self._graphs:
+            yield from self._graphs
+        else:
+            adder_bits = int(self._digits.sum()) * ADDERS_PER_DIGIT * (self.input_type.bits + ADDER_GROWTH_BITS)
+            yield Logic.ADDER, adder_bits
+            yield Logic.REGISTER, DELAY_SHARE * adder_bits + MOST_SHARED_DEPTH * self.sets * self.filters * bits
+
+    def sums(self, pipe: Pipeline, inputs: Sequence[Timed], weights: Weights, bits: int) -> list[Timed]:
+        return self._graph([[cast(Const, weight.value).value for weight in row] for row in weights]).sums(pipe, inputs)

@@ -1,0 +1,187 @@
+"""Products in LUTs, for any weights and any folding, with no DSP.
+
+A multiplier's size is in its partial products and their adders. Taking two bits of an operand at a time halves them,
+but a digit of 3 would need an adder of its own. So each digit d stands for d - 1 here: -1, 0, 1 or 2. A bit of a
+partial product is then a function of the digit and of two bits of the other operand, which is one 4-input LUT.
+
+Read that way, a number b is b + `offset(bits)`. Rather than recode every weight, the schemes here multiply by that
+larger number, and take the excess away once for all filters.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from amaranth import Cat, Const, Value
+from amaranth.utils import ceil_log2
+from numpy.typing import NDArray
+
+from ...adders import AdderGraph, Range, adder_graph
+from ...cells import Pipeline, Timed
+from ...cells.pipeline import fitted, wrapped
+from ...cost import Logic, Parts
+from ...labels import each
+from ...params import ceil_div
+from .paired import Paired
+from .scheme import Scheme, Weights, as_operand, tree_bits
+
+_NO_CARRY = Timed(Const(0, 1), 0)
+
+
+class _Partial(NamedTuple):
+    """The number (value + carry) * 2**shift. A negated operand is its inverse and a carry, which an adder takes in."""
+
+    value: Timed
+    carry: Timed
+    shift: int
+
+
+def offset(bits: int) -> int:
+    """What a signed operand of this width is read as, less what it is.
+
+    Inverting its sign bit adds 2**(bits - 1), and each digit then counts for one less. An odd top bit is 0 or 1.
+    """
+    return (1 << bits - 1) - sum(4**digit for digit in range(bits // 2))
+
+
+def _latency(products: int, b_bits: int) -> int:
+    """The cycles that `_offset_dot` takes: the partial products, a tree over the lanes, and one over the digits."""
+    return 1 + ceil_log2(products) + ceil_log2(ceil_div(b_bits, 2))
+
+
+def _parts(count: int, products: int, a_bits: int, b_bits: int, bits: int) -> Parts:
+    """What `count` calls of `_offset_dot` are made of. Each adder has one more bit, for its carry."""
+    digits, (adder_bits, waiting_bits) = ceil_div(b_bits, 2), tree_bits(products, a_bits + 1, bits)
+    joining_bits = (digits - 1) * min(bits, a_bits + ceil_log2(products) + 4)
+    yield Logic.MUX, count * products * (b_bits // 2) * (a_bits + 2)
+    yield Logic.ADDER, count * (digits * (adder_bits + products - 1) + joining_bits)
+    yield Logic.REGISTER, count * digits * (products * (a_bits + 2) + waiting_bits)
+
+
+def _offset_dot(pipe: Pipeline, pairs: Sequence[tuple[Timed, Timed]], bits: int) -> _Partial:
+    """The sum of a * (b + offset) over pairs of signed operands, modulo 2**bits. Each b has the same width.
+
+    The partial products of one digit are added across all pairs first, which keeps the adders narrow.
+    """
+    time = max(item.time for pair in pairs for item in pair)
+    rows = [_partial_products(pipe, pipe.at(a, time), pipe.at(b, time), time) for a, b in each("lane", pairs)]
+    return _tree(pipe, [_tree(pipe, digit, bits) for digit in each("digit", zip(*rows, strict=True))], bits)
+
+
+def _partial_products(pipe: Pipeline, a: Value, b: Value, time: int) -> list[_Partial]:
+    width, unsigned = len(a) + 1, Cat(b[:-1], ~b[-1])
+    multiples = {0: ~fitted(a, width), 2: fitted(a, width), 3: Cat(Const(0, 1), a)}
+    partials = []
+    for shift in each("digit", range(0, len(b) - 1, 2)):
+        digit, product = unsigned[shift : shift + 2], Const(0, width)
+        for code, multiple in multiples.items():
+            product |= multiple & (digit == code).replicate(width)
+        carry = pipe.register(digit == 0, time, "negated")
+        partials.append(_Partial(pipe.register(product.as_signed(), time, "partial"), carry, shift))
+    if len(b) % 2:
+        top = (a.as_unsigned() & unsigned[-1].replicate(len(a))).as_signed()
+        partials.append(_Partial(pipe.register(top, time, "partial"), _NO_CARRY, len(b) - 1))
+    return partials
+
+
+def _tree(pipe: Pipeline, level: Sequence[_Partial], bits: int) -> _Partial:
+    """The sum of partials that are in order of their shifts."""
+    while len(level) > 1:
+        sums = [_add(pipe, low, high, bits) for low, high in zip(level[::2], level[1::2], strict=False)]
+        level = [*sums, *level[2 * len(sums) :]]
+    return level[0]
+
+
+def _add(pipe: Pipeline, low: _Partial, high: _Partial, bits: int) -> _Partial:
+    """low + high. The adder takes in the carry of `high`, and that of `low` is passed on."""
+    time, gap = max(low.value.time, high.value.time), high.shift - low.shift
+    first, second = pipe.at(low.value, time), pipe.at(high.value, time)
+    if high.carry is _NO_CARRY:
+        upper = first.shift_right(gap) + second
+    else:  # a low bit of 1 beside the carry passes that up into the sum
+        upper = Cat(1, first.shift_right(gap)).as_signed() + Cat(pipe.at(high.carry, time), second).as_signed()
+        upper = upper.shift_right(1)
+    total = wrapped(Cat(fitted(first, gap), upper).as_signed(), max(1, bits - low.shift))
+    return _Partial(pipe.register(total, time, "sum"), low.carry, low.shift)
+
+
+def _less(pipe: Pipeline, dot: _Partial, negative_excess: Timed, bits: int) -> Timed:
+    """The last adder, which takes the excess away from a filter's sum and takes in the last carry."""
+    return _add(pipe, _Partial(negative_excess, _NO_CARRY, 0), dot, bits).value
+
+
+class InLogic(Scheme):
+    """Each input is multiplied by its weight plus the offset. The excess is the offset times the inputs' sum."""
+
+    name = "logic"
+    only_without_dsps = True
+    dsps = 0
+
+    @cached_property
+    def _excess(self) -> AdderGraph:
+        inputs = Range(self.centred_type.min, self.centred_type.max)
+        return adder_graph([[-offset(self.weight_bits)] * self.simd], [inputs] * self.simd)
+
+    @property
+    def latency(self) -> int:
+        return max(_latency(self.simd, self.weight_bits), self._excess.latency) + 1
+
+    def parts(self, bits: int) -> Parts:
+        rows, input_bits = self.sets * self.filters, self.centred_type.bits
+        yield from _parts(rows, self.simd, input_bits, self.weight_bits, bits)
+        yield Logic.ADDER, rows * min(bits, input_bits + self.weight_bits + ceil_log2(self.simd) + 2)
+        yield from [self._excess] * self.sets
+
+    def sums(self, pipe: Pipeline, inputs: Sequence[Timed], weights: Weights, bits: int) -> list[Timed]:
+        (excess,) = self._excess.sums(pipe, inputs)
+        rows = [list(zip(inputs, map(as_operand, row), strict=True)) for row in weights]
+        return [_less(pipe, _offset_dot(pipe, pairs, bits), excess, bits) for pairs in each("filter", rows)]
+
+
+class PairedInLogic(Paired):
+    """Paired products, whose second operand is read with the offset d.
+
+    (x0 + w1)(x1 + w0 + d) = x0 w0 + x1 w1 + x0 (x1 + d) + w1 (w0 + d). The third term is the shared row, with weights
+    of zero, and the fourth is part of `correction`. An odd last lane is paired with zeros.
+    """
+
+    name = "logic"
+    only_without_dsps = True
+    dsps = 0
+
+    @property
+    def latency(self) -> int:
+        return 2 + _latency(ceil_div(self.simd, 2), self._operand_bits)
+
+    def parts(self, bits: int) -> Parts:
+        pairs, width, rows = ceil_div(self.simd, 2), self._operand_bits, self.sets * (self.filters + 1)
+        yield from _parts(rows, pairs, width, width, bits)
+        yield Logic.ADDER, self.sets * self.filters * 2 * pairs * width
+        yield Logic.ADDER, rows * min(bits, 2 * width + ceil_log2(pairs) + 2)
+
+    def correction(self, weights: NDArray[np.int64]) -> NDArray[np.int64]:
+        return super().correction(weights) - offset(self._operand_bits) * weights[..., 1::2].sum(axis=(-2, -1))
+
+    def sums(self, pipe: Pipeline, inputs: Sequence[Timed], weights: Weights, bits: int) -> list[Timed]:
+        width, padding = self._operand_bits, [Timed(Const(0, 1), 0)] * (self.simd % 2)
+
+        def operand(item: Timed) -> Timed:
+            return Timed(fitted(item.value, width).as_signed(), item.time)
+
+        def dot(operands: Sequence[Timed]) -> _Partial:
+            return _offset_dot(pipe, list(zip(operands[::2], operands[1::2], strict=True)), bits)
+
+        inputs = [*inputs, *padding]
+        # The shared row needs no adders for its operands, which leaves it the cycle that negating it takes.
+        shared = dot([operand(x) for x in inputs])
+        time = shared.value.time
+        excess = pipe.register(wrapped(~shared.value.value + ~pipe.at(shared.carry, time), bits), time, "excess")
+        totals = []
+        for row in each("filter", weights):
+            crossed = [[*row, *padding][lane ^ 1] for lane in range(len(inputs))]
+            operands = [
+                operand(pipe.add(x, w, width, "operand")) for x, w in each("lane", zip(inputs, crossed, strict=True))
+            ]
+            totals.append(_less(pipe, dot(operands), excess, bits))
+        return totals
