@@ -40,8 +40,8 @@ class FilterOptions(StreamOptions):
     input_type: InputType = "u8"
     output_type: Annotated[str | None, Help("The type that results saturate to.", default="the input's")] = None
     windows: Annotated[int, "Pixels a cycle."] = 1
-    pad_mode: Annotated[str, "What lies beyond the frame: constant, edge, reflect or symmetric."] = "constant"
-    pad_value: Annotated[int | None, Help("The value of a constant border.", default="0")] = None
+    pad_mode: Annotated[str, "What lies beyond the frame: constant, edge, reflect or symmetric."] = "reflect"
+    pad_value: Annotated[int, "The value of a constant border."] = 0
     name: Name = "filter"
 
 
@@ -62,15 +62,15 @@ class FilterDesign(Design):
             "output_type": IntType.parse(options.output_type or input_type, "output_type"),
             "windows": options.windows,
             "pad_mode": options.pad_mode,
-            "pad_value": options.pad_value or 0,
+            "pad_value": options.pad_value,
             "family": family_for(options.target or "generic"),
         }
         # How finely a kernel must be quantized depends on the range of the pixels that the steps before it give.
         plan = FilterPlan(steps=(quantized(kernels[0], Range(input_type.min, input_type.max)),), **settings)
         for later in kernels[1:]:
             plan = replace(plan, steps=(*plan.steps, quantized(later, plan.result_range)))
-        if options.pad_value is not None and plan.pad_mode != "constant":
-            raise ConvstreamError(f"pad_value is the value of a constant border, but pad_mode is {plan.pad_mode}")
+        if plan.pad_value and plan.pad_mode != "constant":
+            raise ConvstreamError(f"pad_mode {plan.pad_mode} copies the image's pixels, so it takes no pad_value")
         self.plan = plan
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
@@ -86,7 +86,7 @@ class FilterDesign(Design):
     def reference(self, frames: Frames) -> Frames:
         """Each channel goes through the steps as a picture of its own. The frames may have any size."""
         plan, pictures = self.plan, np.moveaxis(frames, -1, 1)[..., None]
-        border: dict[str, Any] = {"pad_value": plan.pad_value}
+        border: dict[str, Any] = {"pad_value": plan.pad_value, "pad_mode": plan.pad_mode}
         for number, step in enumerate(plan.steps, 1):
             kernels, pads = step.trimmed()
             sums = conv2d(pictures, kernels[:, None], pad=pads, **border)

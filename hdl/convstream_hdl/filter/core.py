@@ -3,90 +3,123 @@
 from typing import Any
 
 import numpy as np
-from amaranth import EnableInserter, Module, Value
+from amaranth import Cat, EnableInserter, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..cells import Pipeline, Timed, delayed
+from ..cells.pipeline import fitted
 from ..labels import each
 from ..params.framing import lane_stream
-from ..streams import ResultQueue, Skid, chain
+from ..streams import Loops, ResultQueue, Skid, chain
 from ..window import WindowGenerator
 from .arithmetic import RuntimeProducts
-from .plan import FilterPlan, PassPlan
+from .plan import MARKER_BITS, FilterPlan, PassPlan
 
 
 class Filter(wiring.Component):
     """An image filter. Frames of (H, W, C) go in and come out, a beat every cycle, as a FilterPlan describes.
 
-        i -> window -> sums -> window -> sums -> ... -> skid buffer -> o
+        i -> window -> sums -> window -> sums -> ... -> o
 
-    With run-time kernels, the port `kernelN` gives the coefficients and the shift of step N, counted from 0. They
-    must not change while a frame is inside. Reset abandons the present frame.
+    `row_last` is high with the last beat of each output row, and `last` with that of each frame. Reset abandons the
+    present frame.
+
+    With run-time kernels, the port `kernelN` gives the coefficients and the shift of step N, counted from 0. With a
+    run-time size, `size` gives that, as for a WindowGenerator. Neither may change except during a reset.
     """
 
     i: stream.Interface
     o: stream.Interface
+    row_last: Signal
+    last: Signal
+    size: Any
 
     def __init__(self, plan: FilterPlan) -> None:
         self.plan = plan
-        kernels = {
-            f"kernel{number}": In(first.products.layout)
-            for number, (first, *_) in enumerate(plan.passes)
-            if isinstance(first.products, RuntimeProducts)
-        }
-        super().__init__({"i": In(plan.input.signature), "o": Out(plan.output.signature), **kernels})
+        ports = {"i": In(plan.input.signature), "o": Out(plan.output.signature), "row_last": Out(1), "last": Out(1)}
+        for number, (first, *_) in enumerate(plan.passes):
+            if isinstance(first.products, RuntimeProducts):
+                ports[f"kernel{number}"] = In(first.products.layout)
+        if plan.runtime_size:
+            ports["size"] = In(plan.stream.size_layout)
+        super().__init__(ports)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan = self.plan
+        plan, size = self.plan, self.size if self.plan.runtime_size else None
         blocks: dict[str, Any] = {}
         for number, passes in enumerate(plan.passes):
             names = [f"step{number}_columns", f"step{number}_rows"] if len(passes) > 1 else [f"step{number}"]
             for name, sweep in zip(names, passes, strict=True):
-                blocks[f"{name}_window"] = WindowGenerator(sweep.window, family=plan.family)
-                blocks[f"{name}_sums"] = sums = WindowSums(sweep)
+                final = sweep is plan.passes[-1][-1]
+                blocks[f"{name}_window"] = window = WindowGenerator(sweep.window, family=plan.family, row_ends=final)
+                blocks[f"{name}_sums"] = sums = WindowSums(sweep, skid=final)
                 if plan.coefficient_type:
                     m.d.comb += sums.kernel.eq(getattr(self, f"kernel{number}"))
-        if not plan.coefficient_type:
-            blocks["skid"] = Skid(plan.output.signature)
+                if size is not None:
+                    m.d.comb += window.size.width.eq(size.width)
+                    m.d.comb += window.size.height.eq(size.height if sweep.window.geometry.rows.size > 1 else 1)
         chain(m, self.i, blocks, self.o)
+
+        m.d.comb += [sums.i_markers.eq(Cat(window.row_last, window.last)), self.row_last.eq(sums.o_markers[0])]
+        if sweep.window.geometry.rows.size == plan.height:
+            m.d.comb += self.last.eq(sums.o_markers[1])
+        else:  # the last window takes each row as a frame
+            row_ends = self.o.valid & self.o.ready & self.row_last
+            m.submodules.rows = rows = Loops({"row": plan.stream.input_counts(size)["row"]}, row_ends)
+            m.d.comb += self.last.eq(self.row_last & rows.last)
         return m
 
 
 class WindowSums(wiring.Component):
     """The arithmetic of one pass of a filter: each beat of windows gives a beat of results.
 
-    Adders move only while `o.ready` is high, which costs no logic; so `o.ready` must not wait for `o.valid`.
-    DSPs cannot be stalled, so the multipliers of a run-time `kernel` run freely and a queue takes their results.
+    The bits of `i_markers` travel with a beat, and come out on `o_markers`.
+
+    Adders move only while `o.ready` is high, which costs no logic. So `o.ready` must not wait for `o.valid`, unless
+    `skid` puts a skid buffer between them. DSPs cannot be stalled, so the multipliers of a run-time `kernel` run
+    freely, and a queue takes their results.
     """
 
     i: stream.Interface
+    i_markers: Signal
     o: stream.Interface
+    o_markers: Signal
     kernel: Any
 
-    def __init__(self, plan: PassPlan) -> None:
-        self.plan = plan
-        ports = {"i": In(plan.window.output.signature), "o": Out(lane_stream(plan.result_type, plan.result_lanes))}
+    def __init__(self, plan: PassPlan, *, skid: bool) -> None:
+        self.plan, self.skid = plan, skid
+        ports = {"i": In(plan.window.output.signature), "i_markers": In(MARKER_BITS)}
+        ports |= {"o": Out(lane_stream(plan.result_type, plan.result_lanes)), "o_markers": Out(MARKER_BITS)}
         if isinstance(plan.products, RuntimeProducts):
             ports["kernel"] = In(plan.products.layout)
         super().__init__(ports)
 
-    def elaborate(self, platform: Any) -> Any:
-        m = Module()
-        plan, sink = self.plan, self.o
+    def elaborate(self, platform: Any) -> Module:
+        m, arithmetic = Module(), Module()
+        plan = self.plan
+        marked = stream.Signature(len(self.o.payload.as_value()) + MARKER_BITS)
+        results, buffered = marked.create(path=("results",)), marked.create(path=("buffered",))
         if isinstance(plan.products, RuntimeProducts):
-            queue = ResultQueue(self.o.signature, latency=plan.latency, interval=1, family=plan.products.family)
-            chain(m, queue.o, {}, self.o)
-            m.submodules.queue, sink = queue, queue.i
+            queue = ResultQueue(marked, latency=plan.latency, interval=1, family=plan.products.family)
+            chain(m, results, {"queue": queue}, buffered)
             m.d.comb += [self.i.ready.eq(queue.room), queue.reserve.eq(self.i.valid & queue.room)]
-            entering = queue.reserve
+            m.submodules.arithmetic, entering = arithmetic, queue.reserve
         else:
-            m.d.comb += self.i.ready.eq(self.o.ready)
-            entering = self.i.valid
-        m.d.comb += sink.valid.eq(delayed(m, entering, plan.latency, "valid", reset=True))
-        m.d.comb += [lane.eq(result) for lane, result in zip(sink.payload, self._results(Pipeline(m)), strict=True)]
-        return m if sink is not self.o else EnableInserter(self.o.ready)(m)
+            chain(m, results, {"skid": Skid(marked)} if self.skid else {}, buffered)
+            m.d.comb += self.i.ready.eq(results.ready)
+            m.submodules.arithmetic, entering = EnableInserter(results.ready)(arithmetic), self.i.valid
+
+        values = [fitted(value, plan.result_type.bits) for value in self._results(Pipeline(arithmetic))]
+        m.d.comb += [
+            results.payload.eq(Cat(*values, delayed(arithmetic, self.i_markers, plan.latency, "markers"))),
+            results.valid.eq(delayed(arithmetic, entering, plan.latency, "valid", reset=True)),
+            Cat(self.o.payload, self.o_markers).eq(buffered.payload),
+            self.o.valid.eq(buffered.valid),
+            buffered.ready.eq(self.o.ready),
+        ]
+        return m
 
     def _results(self, pipe: Pipeline) -> list[Value]:
         """The results in (window, channel, plane) order, from lanes in (window, tap, channel, plane) order."""

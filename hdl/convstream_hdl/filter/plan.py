@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from ..adders import AdderGraph, Range, adder_graph
 from ..cells import GENERIC, Family
 from ..cost import Logic, Parts, Plan
-from ..errors import ConvstreamError, check_int
-from ..params import Framing, Geometry, IntType
+from ..errors import ConvstreamError, check_choice, check_int
+from ..params import PAD_MODES, Framing, Geometry, IntType
 from ..params.framing import MAX_LANES
 from ..streams import QueuePlan, skid_parts
 from ..window import WindowPlan
@@ -20,6 +20,8 @@ from .step import Step
 MAX_STEPS = 32
 MAX_PIXEL_BITS = 32
 """This leaves 28 bits for a kernel's coefficients, within the 60 that a sum may have."""
+MARKER_BITS = 2
+"""The ends of rows and of frames, which travel beside the results."""
 ALWAYS_SPLIT_TAPS = 49
 """A separable kernel of so many taps is smaller when split, so no time is spent on its whole adder graph."""
 
@@ -65,7 +67,7 @@ class PassPlan(Plan):
         yield from [self.products, self.finish] * (self.windows * self.channels)
         yield Logic.REGISTER, self.latency
         if isinstance(self.products, RuntimeProducts):
-            yield QueuePlan(self.result_lanes * self.result_type.bits, self.latency, 1)
+            yield QueuePlan(self.result_lanes * self.result_type.bits + MARKER_BITS, self.latency, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +77,8 @@ class FilterPlan(Plan):
     Each step pads its input in `pad_mode`. The last one saturates to `output_type`. The others saturate to the range
     that the input and output types span together, so that neither cuts a value that the other could hold.
 
-    With a `coefficient_type`, the kernels and shifts come from ports, and the steps only give their sizes.
+    With a `coefficient_type`, the kernels and shifts come from ports, and the steps only give their sizes. With
+    `runtime_size`, so does the frame's size, and `height` and `width` are the largest.
     """
 
     steps: tuple[Step, ...]
@@ -88,10 +91,12 @@ class FilterPlan(Plan):
     pad_mode: str = "reflect"
     pad_value: int = 0
     coefficient_type: IntType | None = None
+    runtime_size: bool = False
     family: Family = GENERIC
 
     def __post_init__(self) -> None:
         check_int("the number of steps", len(self.steps), 1, MAX_STEPS)
+        object.__setattr__(self, "pad_mode", check_choice("pad_mode", self.pad_mode, PAD_MODES))
         if self.frame.columns.size % check_int("windows", self.windows, 1, MAX_LANES):
             raise ConvstreamError(f"windows must divide the width, {self.width}, not {self.windows}")
         for name, element in ("input_type", self.input_type), ("output_type", self.output_type):
@@ -104,6 +109,19 @@ class FilterPlan(Plan):
     def frame(self) -> Geometry:
         """The frame's checked sizes."""
         return Geometry(channels=self.channels, height=self.height, width=self.width, ksize=1)
+
+    @cached_property
+    def stream(self) -> WindowPlan:
+        """The plan of a 1 x 1 window, which knows how to count the beats of the input, and so of the output."""
+        lanes = self.input.lanes
+        return WindowPlan(geometry=self.frame, element=self.input_type, lanes=lanes, runtime_size=self.runtime_size)
+
+    @cached_property
+    def sizes(self) -> tuple[range, range]:
+        """The heights and the widths that every pass can take."""
+        windows = [self.stream, *(each.window for passes in self.passes for each in passes)]
+        heights = [window.sizes[0] for window in windows if window.geometry.rows.size == self.height]
+        return min(heights, key=len), min((window.sizes[1] for window in windows), key=len)
 
     @property
     def input(self) -> Framing:
@@ -120,7 +138,8 @@ class FilterPlan(Plan):
     def parts(self) -> Parts:
         for passes in self.passes:
             yield from passes
-        yield from skid_parts(self.output.lanes * self.output_type.bits)
+        if not self.coefficient_type:
+            yield from skid_parts(self.output.lanes * self.output_type.bits)
 
     @property
     def inner_limits(self) -> Range:
@@ -203,7 +222,9 @@ class FilterPlan(Plan):
         """A window of one row needs no other, so it takes each row as a frame, and counts no rows."""
         channels = self.channels * planes
         height = self.height if ksize[0] > 1 else 1
-        geometry = Geometry(channels=channels, height=height, width=self.width, ksize=ksize, pad=pad)
+        geometry = Geometry(
+            channels=channels, height=height, width=self.width, ksize=ksize, pad=pad, pad_mode=self.pad_mode
+        )
         if (lanes := self.windows * geometry.patch) > MAX_LANES:
             raise ConvstreamError(f"windows x channels x a kernel's taps is {lanes:,}, but the limit is {MAX_LANES:,}")
         return WindowPlan(
@@ -212,6 +233,7 @@ class FilterPlan(Plan):
             lanes=lanes,
             in_lanes=self.windows * channels,
             pad_value=self.pad_value if value is None else value,
+            runtime_size=self.runtime_size,
         )
 
 
