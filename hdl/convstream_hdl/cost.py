@@ -84,6 +84,8 @@ class Multipliers(NamedTuple):
     """The widths of those products' signed operands."""
     constant: bool = False
     """Whether each `b` is a constant."""
+    in_logic: int = 0
+    """For an adder graph, which takes no DSP: how many DSPs its LUTs are worth."""
 
 
 class Plan:
@@ -107,6 +109,11 @@ class Plan:
     def multipliers(self) -> int:
         """The DSP blocks that the hardware asks for."""
         return sum(each.dsps for each in self.cost.multipliers)
+
+    @property
+    def multipliers_in_logic(self) -> int:
+        """What its adder graphs are worth in DSPs. A budget of multipliers alone counts these, to bound the LUTs."""
+        return sum(each.in_logic for each in self.cost.multipliers)
 
 
 Part = Plan | Memory | Multipliers | tuple[Logic, float] | None

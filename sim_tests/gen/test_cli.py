@@ -71,7 +71,7 @@ def test_random_weights_are_announced(command):
         ("--filters 1 --target virtex", "target must be one of"),
         ("--filters 1 --shift 1,2", "shift must have 1 value or 1"),
         ("--filters 1 --scale nan", "scale must be"),
-        ("--filters 4 --simd 4 --pe 4 --multipliers 2", "needs at least 10"),
+        ("--filters 4 --simd 4 --pe 4 --multipliers 2 --algorithm paired", "needs at least 10"),
         ("", "give weights, or filters"),
         ("--weights missing.npy", "missing.npy"),
         ("--weights broken.npy", "broken.npy"),

@@ -84,7 +84,7 @@ def test_accumulators_are_as_wide_as_the_actual_weights_need():
 def test_a_budget_gets_the_fastest_of_all_foldings(budget):
     shape = {"channels": 3, "height": 6, "width": 6, "ksize": 2}
     every = [LayerPlan(geometry=Geometry(**shape), filters=5, simd=s + 1, pe=p + 1) for s, p in np.ndindex(12, 5)]
-    design = convstream.conv(**shape, filters=5, multipliers=budget)
+    design = convstream.conv(**shape, filters=5, multipliers=budget, load_weights=True)
     assert design.multipliers <= budget
     assert design.cycles_per_frame == min(plan.cycles_per_frame for plan in every if plan.multipliers <= budget)
 

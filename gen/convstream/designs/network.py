@@ -124,5 +124,7 @@ def compile_model(options: CompileOptions) -> NetworkDesign:
     graph = model if isinstance(model, Graph) else read_model(model, options.until)
     planner = Planner(graph, budget.target, budget.family)
     if request.keys() <= {"mhz"}:
-        budget = Budget(target=budget.target, multipliers=max(USUAL_MULTIPLIERS, planner.smallest().multipliers))
+        smallest = planner.smallest()
+        least = smallest.multipliers + smallest.multipliers_in_logic
+        budget = Budget(target=budget.target, multipliers=max(USUAL_MULTIPLIERS, least))
     return NetworkDesign(planner, request, *planner.within(budget), options)

@@ -56,7 +56,9 @@ class Planner:
             plan = self.at(period, minimize)
             if plan is None or plan.multipliers > budget.most_multipliers:
                 return None
-            return plan if budget.board is None or budget.allows(estimate(plan, self.estimated_on)) else None
+            if budget.limits_size:
+                return plan if budget.allows(estimate(plan, self.estimated_on)) else None
+            return plan if plan.multipliers + plan.multipliers_in_logic <= budget.most_multipliers else None
 
         if budget.period is not None:
             for minimize in reversed(OBJECTIVES):
@@ -84,7 +86,8 @@ class Planner:
 
     def _price(self, minimize: str, plan: Plan | int) -> tuple[float, ...]:
         size = Resources(dsps=plan) if isinstance(plan, int) else estimate(plan, self.estimated_on)
-        return size.dsps if minimize == "multipliers" else 0, area(size, self.estimated_on)
+        multipliers = size.dsps + (0 if isinstance(plan, int) else plan.multipliers_in_logic)
+        return multipliers if minimize == "multipliers" else 0, area(size, self.estimated_on)
 
     def _fastest(self, allowed: Callable[[int, str], NetworkPlan | None], minimize: str) -> tuple[int, int, str] | None:
         """The cycles, the period and `minimize`. The period doubles until a plan is allowed, and is then bisected."""

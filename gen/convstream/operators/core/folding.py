@@ -20,7 +20,7 @@ class FoldingSearch:
     def __init__(self, plan: LayerPlan, weights: Integers, bias: Integers) -> None:
         self.weights, self.bias = weights, bias
         options = foldings(plan.fitted(weights, bias), most_macs=MAX_MACS // 2)
-        self.options = sorted(((x.mac_multipliers, x.mac_cycles, x) for x in options), key=lambda option: option[:2])
+        self.options = sorted(((_worth(x), x.mac_cycles, x) for x in options), key=lambda option: option[:2])
 
     def cheapest(self, site: Site) -> ConvNode | None:
         """The node with the lowest price among those that keep the site's period."""
@@ -39,3 +39,8 @@ class FoldingSearch:
                 if (price := site.price(node)) < lowest:
                     best, lowest = node, price
         return best
+
+
+def _worth(plan: LayerPlan) -> int:
+    """The MAC array's DSPs, or those that its adder graph is worth."""
+    return plan.mac_multipliers + plan.algorithm_plan.array.scheme.dsps_in_logic

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...adders import AdderGraph, Range, adder_graph
 from ...adders.search import MOST_SHARED_DEPTH
-from ...cells import Pipeline, Timed
-from ...cost import Logic, Parts
-from .scheme import Scheme, Weights
+from ...cells import Pipeline, Ram, Timed
+from ...cost import Logic, Multipliers, Parts
+from .scheme import LUTS_PER_DSP, Scheme, Weights
 
+HEAD_START = Ram.LATENCY
+"""Inputs arrive so many cycles before the weights would come from a ROM, and a graph need not wait for those."""
 MOST_SEARCHED_WEIGHTS = 512
 """A search takes about a millisecond a weight. A larger array is planned by formulas, and searched only if built."""
 ADDERS_PER_DIGIT = 0.49
@@ -55,18 +57,30 @@ class Adders(Scheme):
 
     @cached_property
     def latency(self) -> int:
-        """Without the graphs this is a bound: shared adders, a tree of all terms, and a negation."""
+        """Without the graphs, their depth is bounded by shared adders, a tree of all terms, and a negation."""
         if self._graphs:
-            return max(graph.latency for graph in self._graphs)
-        return MOST_SHARED_DEPTH + ceil_log2(int(self._digits.max())) + 1
+            depth = max(graph.latency for graph in self._graphs)
+        else:
+            depth = MOST_SHARED_DEPTH + ceil_log2(int(self._digits.max())) + 1
+        return max(0, depth - HEAD_START)
+
+    @cached_property
+    def _adder_bits(self) -> float:
+        if self._graphs:
+            return sum(graph.adder_bits for graph in self._graphs)
+        return int(self._digits.sum()) * ADDERS_PER_DIGIT * (self.input_type.bits + ADDER_GROWTH_BITS)
+
+    @property
+    def dsps_in_logic(self) -> int:
+        return int(self._adder_bits // LUTS_PER_DSP)
 
     def parts(self, bits: int) -> Parts:
+        yield Multipliers(0, in_logic=self.dsps_in_logic)
         if self._graphs:
             yield from self._graphs
         else:
-            adder_bits = int(self._digits.sum()) * ADDERS_PER_DIGIT * (self.input_type.bits + ADDER_GROWTH_BITS)
-            yield Logic.ADDER, adder_bits
-            yield Logic.REGISTER, DELAY_SHARE * adder_bits + MOST_SHARED_DEPTH * self.sets * self.filters * bits
+            yield Logic.ADDER, self._adder_bits
+            yield Logic.REGISTER, DELAY_SHARE * self._adder_bits + MOST_SHARED_DEPTH * self.sets * self.filters * bits
 
     def sums(self, pipe: Pipeline, inputs: Sequence[Timed], weights: Weights, bits: int) -> list[Timed]:
         return self._graph([[cast(Const, weight.value).value for weight in row] for row in weights]).sums(pipe, inputs)

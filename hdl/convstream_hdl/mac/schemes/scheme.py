@@ -58,6 +58,11 @@ class Scheme(ABC):
         """The DSP blocks of all sets."""
 
     @property
+    def dsps_in_logic(self) -> int:
+        """For a scheme that `auto` prefers to DSPs, how many of them its LUTs are worth."""
+        return 0
+
+    @property
     @abstractmethod
     def latency(self) -> int:
         """Cycles from the weights to the sums."""
