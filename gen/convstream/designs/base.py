@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from convstream_boards.families import family_for
 from convstream_hdl.edge import Edge, Ports, RegisterSlices
-from convstream_hdl.params import Framing
+from convstream_hdl.params import Framing, Geometry
 
 from ..files import PathLike
 from ..names import check_name
-from .options import DesignOptions
+from .options import DesignOptions, GeometryOptions
 
 KINDS = {
     "address": "convstream.designs.address:AddressDesign.from_stored",
@@ -124,6 +124,11 @@ class Design(ABC):
     def side_data(self, frames: int) -> dict[str, Frames]:
         """Return a batch for each side input, as needed for so many input frames."""
         return {}
+
+    @property
+    def reach(self) -> Geometry | None:
+        """The window of the image on which each output depends, if that is the same all over the image."""
+        return Geometry(**self.options.given(GeometryOptions)) if isinstance(self.options, GeometryOptions) else None  # type: ignore[attr-defined]
 
     def hardest_frames(self) -> list[Frames]:
         """Return inputs that stress this design more than random and constant ones do."""

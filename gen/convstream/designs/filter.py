@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -43,6 +42,7 @@ class FilterOptions(StreamOptions):
     pad_mode: Annotated[str, "What lies beyond the frame: constant, edge, reflect or symmetric."] = "reflect"
     pad_value: Annotated[int, "The value of a constant border."] = 0
     name: Name = "filter"
+    video: Annotated[bool, "AXI4-Stream video: tuser starts each frame and tlast ends each line, in and out."] = True
 
 
 class FilterDesign(Design):
@@ -104,8 +104,8 @@ class FilterDesign(Design):
         signs = np.broadcast_to(kernel[np.ix_(rows, columns)][..., None], self.input.shape)
         return [np.where(signs > 0, element.max, element.min), np.where(signs > 0, element.min, element.max)]
 
-    @cached_property
-    def geometry(self) -> Geometry:
+    @property
+    def reach(self) -> Geometry:
         """The window of input pixels on which an output of the whole chain depends."""
         top, left, bottom, right = np.sum([step.pads for step in self.plan.steps], axis=0).tolist()
         rows = replace(self.plan.frame.rows, ksize=top + bottom + 1, before=top, after=bottom)

@@ -22,7 +22,7 @@ from .graph import AdderGraph, Node, Range, Term
 BLOCK_INPUTS = 48
 BLOCK_ROWS = 32
 """Subexpressions are shared within blocks of this size, which keeps the search linear in the number of weights."""
-MOST_SHARED_DEPTH = 4
+MOST_SHARED_DEPTH = 3
 """The most adders in a row within a shared subexpression. Deeper ones save little, and this bounds the latency."""
 
 _Row = dict[int, int]

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convstream_hdl.params import Framing, Geometry, ceil_div
+from convstream_hdl.params import Framing, ceil_div
 
 from ...designs import Design
 from ...designs.base import Frames
-from ...designs.options import GeometryOptions
 
 FRAMES = 2
 MOST_VALUES = 1 << 13
@@ -98,9 +97,8 @@ def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:
     if "patches" in options:
         tiles = max(0, options["patches"] // periods[1] - 1)
         return {"patches": options["patches"] - tiles * periods[1]}, [0, tiles]
-    if not isinstance(design.options, GeometryOptions):
+    if (geometry := design.reach) is None:
         return {}, [0, 0]
-    geometry = Geometry(**design.options.given(GeometryOptions))  # type: ignore[attr-defined]
     changes, taken = {}, []
     for key, axis, period in zip(("height", "width"), (geometry.rows, geometry.columns), periods, strict=True):
         edge = ceil_div(max(axis.span - 1, axis.before, axis.after), axis.stride) + (axis.stride > 1)
