@@ -49,9 +49,9 @@ def test_sums_are_exact_at_the_ends_of_their_ranges(seed):
 
 def test_a_matrix_of_several_blocks_gives_every_weight():
     rng = np.random.default_rng(0)
-    matrix = rng.integers(-4, 4, (70, 40)) * (rng.random((70, 40)) < 0.3)
-    graph = adder_graph(matrix, [BYTE] * 40)
-    weights = list(np.eye(40, dtype=int))
+    matrix = rng.integers(-4, 4, (40, 150)) * (rng.random((40, 150)) < 0.1)
+    graph = adder_graph(matrix, [BYTE] * 150)
+    weights = list(np.eye(150, dtype=int))
     for node in graph.adders:
         weights.append(sum(term.sign * weights[term.node] << term.shift for term in node.terms))
     np.testing.assert_array_equal([weights[term.node] << term.shift for term in graph.outputs], matrix)

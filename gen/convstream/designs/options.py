@@ -28,7 +28,7 @@ OutLanes = Annotated[int | None, Help("Elements in an output beat.", default="as
 Simd = Annotated[int | None, Help("MACs a cycle along a patch.", default="up to 4")]
 Pe = Annotated[int | None, Help("Filters at once.", default="up to 4")]
 Multipliers = Annotated[int | None, "Be as fast as this many DSPs allow."]
-Algorithm = Annotated[str, "auto (the fewest DSPs), direct or paired."]
+Algorithm = Annotated[str, "auto (the cheapest), direct, paired, adders or logic."]
 
 
 @dataclass(frozen=True, kw_only=True)

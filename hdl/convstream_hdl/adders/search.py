@@ -19,9 +19,10 @@ from numpy.typing import ArrayLike
 
 from .graph import AdderGraph, Node, Range, Term
 
-BLOCK_INPUTS = 48
 BLOCK_ROWS = 32
-"""Subexpressions are shared within blocks of this size, which keeps the search linear in the number of weights."""
+BLOCK_TERMS = 140
+"""Subexpressions are shared within blocks of so many rows, and of about so many terms a row: 50 weights of 8 bits.
+The pairs grow with the square of a row's terms, so this keeps the search linear in the number of weights."""
 MOST_SHARED_DEPTH = 3
 """The most adders in a row within a shared subexpression. Deeper ones save little, and this bounds the latency."""
 
@@ -47,8 +48,9 @@ def adder_graph(matrix: ArrayLike, ranges: Sequence[Range]) -> AdderGraph:
 def _search(matrix: tuple[tuple[int, ...], ...], ranges: tuple[Range, ...]) -> AdderGraph:
     graph = _Builder(ranges)
     terms: list[list[Term]] = [[] for _ in matrix]
+    mean_digits = np.mean([digit_count(weight) for row in matrix for weight in row])
     for outputs in _blocks(len(matrix), BLOCK_ROWS):
-        for inputs in _blocks(len(ranges), BLOCK_INPUTS):
+        for inputs in _blocks(len(ranges), int(BLOCK_TERMS / max(mean_digits, 1))):
             rows = [{n: matrix[output][n] for n in inputs} for output in outputs]
             _share(graph, rows)
             for output, row in zip(outputs, rows, strict=True):

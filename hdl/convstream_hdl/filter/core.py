@@ -101,6 +101,7 @@ class WindowSums(wiring.Component):
         plan = self.plan
         marked = stream.Signature(len(self.o.payload.as_value()) + MARKER_BITS)
         results, buffered = marked.create(path=("results",)), marked.create(path=("buffered",))
+        entering: Value
         if isinstance(plan.products, RuntimeProducts):
             queue = ResultQueue(marked, latency=plan.latency, interval=1, family=plan.products.family)
             chain(m, results, {"queue": queue}, buffered)

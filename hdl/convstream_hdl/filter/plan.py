@@ -162,7 +162,7 @@ class FilterPlan(Plan):
     @cached_property
     def passes(self) -> tuple[tuple[PassPlan, ...], ...]:
         """For each step, one pass; or two if it is cheaper split, down the columns and then along the rows."""
-        planned = []
+        planned: list[tuple[PassPlan, ...]] = []
         pixels, element = Range(self.input_type.min, self.input_type.max), self.input_type
         for number, step in enumerate(self.steps, 1):
             last = number == len(self.steps)

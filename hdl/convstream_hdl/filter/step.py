@@ -57,8 +57,8 @@ class Step:
     def trimmed(self) -> tuple[NDArray[np.int64], tuple[int, int, int, int]]:
         """The kernels without their outer rows and columns of zeros, which would cost line buffers; and their pads."""
         top, left, _, _ = self.pads
-        used = self.array.any(axis=0)
-        used[top, left] = True
+        used = np.count_nonzero(self.array, axis=0)
+        used[top, left] = 1
         rows, columns = np.flatnonzero(used.any(axis=1)).tolist(), np.flatnonzero(used.any(axis=0)).tolist()
         pads = top - rows[0], left - columns[0], rows[-1] - top, columns[-1] - left
         return self.array[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], pads

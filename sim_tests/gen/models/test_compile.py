@@ -156,9 +156,8 @@ def test_verify_names_the_first_layer_that_differs(tmp_path, simulator, need):
         t.save(tmp_path / "m.tflite"), multipliers=3, tuser=simulator == "verilator", output=tmp_path / "core"
     ).folder
     source = core / json.loads((core / "manifest.json").read_bytes())["files"][0]
-    tables = re.findall(r"    words\[0\] = .*\n(?:    words.*\n){15}(?=  end)", text := source.read_text())
-    table = max(tables, key=len)  # the 2 x 2 layer's weights
-    source.write_text(text.replace(table, re.sub(r"\[(\d+)\]", r"[15 - \1]", table)))
+    array = re.search(r"module network__layer2_conv_mac\b.*?endmodule", text := source.read_text(), re.DOTALL)[0]
+    source.write_text(text.replace(array, re.sub(r"(adder\d+ <= .*) \+ ", r"\1 - ", array)))
     with pytest.raises(HardwareError, match=r"mismatch.*first that differs is layer 2 \(conv 2x2, 't6'\), in frame 0"):
         convstream.verify(core, simulator=simulator)
 

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from amaranth import Cat, Const, Value
+from amaranth import Cat, Const, Mux, Value
 from amaranth.utils import ceil_log2
 from numpy.typing import NDArray
 
@@ -70,17 +70,15 @@ def _offset_dot(pipe: Pipeline, pairs: Sequence[tuple[Timed, Timed]], bits: int)
 
 
 def _partial_products(pipe: Pipeline, a: Value, b: Value, time: int) -> list[_Partial]:
-    width, unsigned = len(a) + 1, Cat(b[:-1], ~b[-1])
-    multiples = {0: ~fitted(a, width), 2: fitted(a, width), 3: Cat(Const(0, 1), a)}
+    once, twice, unsigned = fitted(a, len(a) + 1), Cat(Const(0, 1), a), Cat(b[:-1], ~b[-1])
     partials = []
     for shift in each("digit", range(0, len(b) - 1, 2)):
-        digit, product = unsigned[shift : shift + 2], Const(0, width)
-        for code, multiple in multiples.items():
-            product |= multiple & (digit == code).replicate(width)
+        digit = unsigned[shift : shift + 2]
+        product = Mux(digit[1], Mux(digit[0], twice, once), Mux(digit[0], 0, ~once))
         carry = pipe.register(digit == 0, time, "negated")
         partials.append(_Partial(pipe.register(product.as_signed(), time, "partial"), carry, shift))
     if len(b) % 2:
-        top = (a.as_unsigned() & unsigned[-1].replicate(len(a))).as_signed()
+        top = Mux(unsigned[-1], a.as_unsigned(), 0).as_signed()
         partials.append(_Partial(pipe.register(top, time, "partial"), _NO_CARRY, len(b) - 1))
     return partials
 
