@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # for editors and type checkers, which cannot follow __getatt
     from .explaining import explain as explain
     from .generating import *  # noqa: F403
     from .packing import pack_weights as pack_weights
+    from .running import evaluate as evaluate
     from .running import run as run
     from .sweeps import sweep as sweep
     from .synthesis import synth as synth

@@ -57,6 +57,12 @@ COMMANDS = {
         "Running",
         report=lambda result, given: f"Wrote {given['output']}: {result}",
     ),
+    "evaluate": Command(
+        "running",
+        "Measure a compiled model's accuracy on a data set, beside its source model's.",
+        "Evaluating",
+        as_json=lambda evaluation: evaluation.as_dict(),
+    ),
     "demo": Command("edges", "Find the edges in a photograph with generated Verilog, and check them.", "Simulating"),
     "synth": Command(
         "synthesis",

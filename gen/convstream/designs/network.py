@@ -10,14 +10,15 @@ from convstream_hdl.errors import check_choice, check_int
 from convstream_hdl.network import Network
 
 from ..estimate import Budget
-from ..files import PathLike
+from ..files import ArraySource, PathLike
 from ..models.graph import Graph
+from ..models.host import Mean, Std
 from ..models.planner import OBJECTIVES, Planner
-from ..models.readers import read_model
 from ..models.storing import restored, stored
 from ..models.summary import layer_rows, summary
 from ..names import check_name
 from ..options import Help
+from ..quantizing import open_model
 from .base import Design, Frames
 from .options import BudgetOptions, Name, StreamOptions
 
@@ -27,17 +28,23 @@ USUAL_MULTIPLIERS = 32
 
 @dataclass(frozen=True, kw_only=True)
 class CompileOptions(StreamOptions, BudgetOptions):
-    """Generate one core for an int8 `.tflite` or `.onnx` file, or for the model in a folder that was compiled before.
+    """Generate one core for a `.tflite`, `.onnx` or `.cfg` file, or for the model in a folder that was compiled before.
 
     It is as fast as `multipliers` and `board` allow, or as small as reaches `fps` at `mhz`.
     """
 
-    model: Annotated[PathLike | Graph, Help("An int8 .tflite or .onnx file, or a compiled folder.", "MODEL")] = field(
+    model: Annotated[PathLike | Graph, Help("A .tflite, .onnx or Darknet .cfg file, or a folder.", "MODEL")] = field(
         kw_only=False
     )
     until: Annotated[
         str | None, Help("End the model at this tensor, or at several with commas between them.", "TENSOR")
     ] = None
+    weights: Annotated[PathLike | None, Help("Darknet's .weights file.", "FILE", default="seeded weights")] = None
+    calibrate: Annotated[
+        ArraySource | None, Help("Quantize a float model on this .npy or .npz batch, or folder of pictures.", "DATA")
+    ] = None
+    mean: Mean = None
+    std: Std = None
     name: Name = "network"
 
 
@@ -119,9 +126,10 @@ def compile_model(options: CompileOptions) -> NetworkDesign:
     check_name(options.name)
     if not isinstance(model, Graph | str | os.PathLike):
         raise ConvstreamError(f"model must be the path of a .tflite or .onnx file, not a {type(model).__name__}")
-    if isinstance(model, Graph) and options.until is not None:
-        raise ConvstreamError("until cuts a model file, not a model that is compiled already")
-    graph = model if isinstance(model, Graph) else read_model(model, options.until)
+    reading = {name: getattr(options, name) for name in ("until", "weights", "calibrate", "mean", "std")}
+    if isinstance(model, Graph) and (unused := [name for name, value in reading.items() if value is not None]):
+        raise ConvstreamError(f"{unused[0]} is for a model file, not a model that is compiled already")
+    graph = model if isinstance(model, Graph) else open_model(model, **reading)
     planner = Planner(graph, budget.target, budget.family)
     if request.keys() <= {"mhz"}:
         smallest = planner.smallest()

@@ -1,11 +1,12 @@
 """A model as streams of integers, and its integer reference, which the hardware must equal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..operators.core.layer import Integers, Layer, Tensor
 from .ends import Ends
+from .origin import Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,7 @@ class Graph:
     outputs: tuple[int, ...]
     """The streams that leave the core, in the order of `ends.outputs`."""
     ends: Ends
+    origin: Origin = field(default_factory=Origin)
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from convstream_hdl import ConvstreamError
 
+from ..options import Help, numbers
 from ..pictures import Picture
-from .ends import Quantization
+from .ends import Ends
+from .graph import Graph
 
 VALUES = ("auto", "real", "quantized")
 """What an input's numbers can stand for: the model's real values, or the core's own integers."""
+Mean = Annotated[
+    ArrayLike | None, Help("A model takes a pixel as (brightness - mean) / std.", "N|N,N,..", parse=numbers)
+]
+Std = Annotated[
+    ArrayLike | None, Help("Brightness runs to 1, or to 255 if a number is above 1.", "N|N,N,..", parse=numbers)
+]
 
 _PICTURE_RANGES = ((0, 255), (0, 1), (-1, 1), (-128, 127))
 """The real values that models commonly give to black and to white."""
@@ -61,9 +69,11 @@ class Normalization:
         return cls(np.array([-black / (white - black)]), np.array([1 / (white - black)]))
 
     @classmethod
-    def expected_by(cls, quantization: Quantization) -> "Normalization":
-        """Recognize the usual scale of pixels from the range of a model's input."""
-        low, high = real_range(quantization)
+    def expected_by(cls, graph: Graph) -> "Normalization":
+        """Give what a model was compiled with, or else recognize a usual scale of pixels by its input's range."""
+        if graph.origin.mean:
+            return cls(np.array(graph.origin.mean), np.array(graph.origin.std))
+        low, high = graph.ends.input_range
         for black, white in _PICTURE_RANGES:
             if max(abs(low - black), abs(high - white)) <= _RANGE_TOLERANCE * (white - black):
                 return cls.between(black, white)
@@ -76,11 +86,18 @@ class Normalization:
         """Return the least real value of black in any channel, and the greatest of white."""
         return float(np.min((0 - self.mean) / self.std)), float(np.max((1 - self.mean) / self.std))
 
+    def __len__(self) -> int:
+        """Count the channels that have numbers of their own, which is 1 if all share them."""
+        return max(len(self.mean), len(self.std))
+
+    def brightness(self, reals: NDArray[Any]) -> NDArray[Any]:
+        """Undo the normalization of images whose channels come last."""
+        return reals * self.std + self.mean
+
     def __call__(self, picture: Picture) -> NDArray[np.float32]:
         channels = picture.pixels.shape[-1]
-        for name, numbers in ("mean", self.mean), ("std", self.std):
-            if len(numbers) not in (1, channels):
-                raise ConvstreamError(f"{name} has {len(numbers)} numbers, but the model takes {channels} channel(s)")
+        if len(self) not in (1, channels):
+            raise ConvstreamError(f"mean and std are for {len(self)} channels, but the model takes {channels}")
         return ((picture.pixels / picture.white - self.mean) / self.std).astype(np.float32)
 
 
@@ -91,12 +108,6 @@ def as_pictures(frames: NDArray[Any]) -> Iterator[Picture]:
             f"only pictures and arrays of uint8 or uint16 can be scaled as pixels, not {frames.dtype}"
         )
     return (Picture(frame, np.iinfo(frames.dtype).max) for frame in frames)
-
-
-def real_range(quantization: Quantization) -> tuple[float, float]:
-    """Return the real values of the least and the greatest integer."""
-    low, high = quantization.real([quantization.type.min, quantization.type.max])
-    return float(low), float(high)
 
 
 def finite_numbers(data: Any) -> NDArray[Any]:
@@ -110,18 +121,19 @@ def finite_numbers(data: Any) -> NDArray[Any]:
     return array
 
 
-def holds_real_values(array: NDArray[Any], quantization: Quantization) -> bool:
+def holds_real_values(array: NDArray[Any], ends: Ends) -> bool:
     """Take floats as real values and integers as the core's own, but refuse an input that may mean the other."""
-    element, (low, high) = quantization.type, real_range(quantization)
+    element, (low, high) = ends.input.quantization.type, ends.input_range
+    step = (high - low) / (element.max - element.min)
     least, greatest = (array.min(), array.max()) if array.size else (0, 0)
     fits_core = element.min <= least and greatest <= element.max
     is_real = array.dtype.kind == "f"
     if not is_real:
         doubtful = not fits_core or (array.dtype.kind == "u" and element.signed)
     elif (array == np.rint(array)).all():
-        doubtful = fits_core and (least < low - quantization.scale or greatest > high + quantization.scale)
+        doubtful = fits_core and (least < low - step or greatest > high + step)
     else:  # such as brightness from 0 to 1 for a model that takes 0 to 255, which would leave next to nothing
-        doubtful = max(-least, greatest) <= 1 <= 2 * quantization.scale and element.bits >= 8
+        doubtful = max(-least, greatest) <= 1 <= 2 * step and element.bits >= 8
     if doubtful:
         raise ConvstreamError(
             f"the input is {array.dtype} from {least:.4g} to {greatest:.4g}, and the core takes {element} for "
@@ -130,9 +142,8 @@ def holds_real_values(array: NDArray[Any], quantization: Quantization) -> bool:
     return is_real
 
 
-def check_range(reals: NDArray[Any], quantization: Quantization) -> None:
-    """Refuse real values that lie so far outside the model's range that they must be on another scale."""
-    low, high = real_range(quantization)
+def check_range(reals: NDArray[Any], low: float, high: float) -> None:
+    """Refuse real values so far outside a model's range, `low` to `high`, that they must be on another scale."""
     for widths, share in _SATURATION_LIMITS:
         margin = widths * (high - low)
         if np.count_nonzero((reals < low - margin) | (reals > high + margin)) > share * reals.size:

@@ -13,10 +13,11 @@ from ..operators.core.layer import Integers, Tensor
 from ..operators.core.registry import LAYERS
 from .ends import End, Ends, Quantization, Result
 from .graph import Graph
+from .origin import Origin
 from .upgrading import upgraded
 
 _KINDS = {kind.__name__: kind for kind in (Graph, Tensor, Ends, End, Result, Step, Quantization, IntType)}
-_KINDS |= {kind.__name__: kind for kind in (Geometry, Requantization)}
+_KINDS |= {kind.__name__: kind for kind in (Geometry, Requantization, Origin)}
 
 
 def _keywords(value: Any) -> dict[str, Any]:

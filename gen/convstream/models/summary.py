@@ -58,7 +58,8 @@ def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
         for row in rows
     ]
     cycles, ends = plan.cycles_per_frame, graph.ends
-    facts = {"input": _stream(plan.input, ends.input)}
+    facts = {"model": graph.origin.note} if graph.origin.note else {}
+    facts["input"] = _stream(plan.input, ends.input)
     for index, (number, framing, end) in enumerate(zip(graph.outputs, plan.outputs, ends.outputs, strict=True)):
         named = f"; {_shown(end.name)}, from layer {number}" if len(graph.outputs) > 1 else ""
         facts[f"output{index or ''}"] = _stream(framing, end) + named

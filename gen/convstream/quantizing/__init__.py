@@ -1,1 +1,5 @@
-"""Quantizing float ONNX models and Darknet networks, so that they can be compiled like any quantized model."""
+"""Opening any model. A float ONNX model or a Darknet network is first quantized, and then read like the others."""
+
+from .opening import open_model
+
+__all__ = ["open_model"]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from convstream_hdl import ConvstreamError
 
-from ..datasets import DataSet
+from ..datasets import DataSet, open_data_set
 from ..layouts import find_layout, picture_layout
-from ..models.host import Normalization, as_pictures, finite_numbers
+from ..models.host import Normalization, as_pictures, check_range, finite_numbers
 from ..pictures import load_sized
 
 _NOISE_FRAMES = 2
@@ -27,12 +27,30 @@ class Calibration:
     """The shape of one frame of the model's input, without the batch axis."""
     normalization: Normalization | None
     """How pixels become real values. None if the data is an array that already holds those."""
+    is_noise: bool = False
 
     @classmethod
-    def noise(cls, shape: tuple[int, ...]) -> "Calibration":
-        """Make pictures of seeded noise, channels last."""
-        pixels = np.random.default_rng(0).integers(0, 256, (_NOISE_FRAMES, *shape), np.uint8)
-        return cls(DataSet(array=pixels), shape, Normalization.between(0, 1))
+    def of(cls, source: Any, shape: tuple[int, ...], normalization: Normalization | None) -> "Calibration":
+        """Open the data at `source`. With no `normalization`, pictures run from 0 to 1."""
+        data = open_data_set(source)
+        return cls(data, shape, normalization or (Normalization.between(0, 1) if data.array is None else None))
+
+    @classmethod
+    def for_darknet(cls, source: Any, shape: tuple[int, ...]) -> "Calibration":
+        """Darknet takes pixels from 0 to 1, whatever their file holds. With no `source`, they are seeded noise."""
+        if source is None:
+            noise = np.random.default_rng(0).integers(0, 256, (_NOISE_FRAMES, *shape), np.uint8)
+            return cls(DataSet(array=noise), shape, Normalization.between(0, 1), is_noise=True)
+        data = open_data_set(source)
+        if data.array is not None and data.array.dtype.kind == "f":
+            check_range(data.array, 0, 1)
+            data = DataSet(array=np.rint(finite_numbers(data.array).clip(0, 1) * 65535).astype(np.uint16))
+        return cls(data, shape, Normalization.between(0, 1))
+
+    def __str__(self) -> str:
+        kind = "pictures of noise" if self.is_noise else "picture(s)" if self.data.array is None else "frame(s)"
+        scale = ", taken as {:.4g} to {:.4g}".format(*self.normalization.real_range()) if self.normalization else ""
+        return f"{len(self.data):,} {kind}{scale}"
 
     def frames(self) -> Iterator[NDArray[np.float32]]:
         """Give the frames one by one, each as a batch of one in the model's shape."""

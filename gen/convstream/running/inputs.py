@@ -10,9 +10,9 @@ from convstream_hdl import ConvstreamError, Framing
 from convstream_hdl.errors import check_choice
 
 from ..files import ArraySource, PathLike, load_arrays
-from ..layouts import LAYOUTS, Layout, find_layout
+from ..layouts import LAYOUTS, Layout, find_layout, picture_layout
 from ..models import host
-from ..models.ends import End, Ends
+from ..models.graph import Graph
 from ..pictures import is_picture, load_sized
 
 
@@ -40,73 +40,93 @@ class Input:
     """The stream's integers, shaped (N, H, W, C)."""
     layout: Layout
     """The layout that the data came in."""
-    is_real: bool = False
-    """Whether the data held a model's real values, which have been quantized."""
+    reals: NDArray[np.float32] | None = None
+    """If the data held a model's real values: those, as a batch in the model's own shape."""
+    normalization: host.Normalization | None = None
+    """If those were made from pixels: how."""
 
 
-def read_input(source: Any, framing: Framing, ends: Ends | None, options: InputOptions) -> Input:
-    """Read the input of a design whose stream has this `framing`. Only a compiled model has `ends`."""
-    if ends is None and (options.values == "real" or options.normalization):
+def read_input(source: Any, framing: Framing, options: InputOptions) -> Input:
+    """Read the input of any design but a compiled model. Its stream has this `framing`."""
+    if options.values == "real" or options.normalization:
         raise ConvstreamError("only a compiled model has a scale for real values, and so takes a mean and std")
     if is_picture(source):
-        return _from_picture(source, framing, ends, options)
-    if options.resize or options.normalization:
-        raise ConvstreamError("resize, mean and std are for pictures, but the input is an array")
-    array = host.finite_numbers(_only_array(source))
-    if ends is None:
-        layout = find_layout(array.shape, framing.shape, options.layout)
-        return Input(framing.type.check("the input", layout.to_frames(array)), layout)
-    if options.layout == "auto" and ends.input.shape in (array.shape, array.shape[1:]) and array.size:
-        layout = Layout("hwc" if array.shape == ends.input.shape else "nhwc")
-        frames = ends.input.to_stream(array.reshape(-1, *ends.input.shape)).reshape(-1, *framing.shape)
+        pages = [page.pixels for page in load_sized(source, framing.shape, options.resize)]
+        return Input(framing.type.check(str(source), pages), Layout("nhwc" if len(pages) > 1 else "hwc"))
+    array = _only_array(source, options)
+    layout = find_layout(array.shape, framing.shape, options.layout)
+    return Input(framing.type.check("the input", layout.to_frames(array)), layout)
+
+
+def read_model_input(source: Any, graph: Graph, options: InputOptions) -> Input:
+    """Read the input of a compiled model."""
+    if is_picture(source):
+        return _from_picture(source, graph, options)
+    array, end = _only_array(source, options), graph.ends.input
+    if options.layout == "auto" and end.shape in (array.shape, array.shape[1:]) and array.size:
+        layout, batch = Layout("hwc" if array.shape == end.shape else "nhwc"), array.reshape(-1, *end.shape)
     else:
-        layout = find_layout(array.shape, framing.shape, options.layout)
-        frames = layout.to_frames(array)
-    if options.values == "auto":
-        return _for_model(frames, layout, ends, host.holds_real_values(array, ends.input.quantization))
-    return _for_model(frames, layout, ends, options.values == "real")
+        layout = find_layout(array.shape, _image_shape(graph), options.layout)
+        batch = _from_images(layout.to_frames(array), graph)
+    if options.normalization:
+        images = [options.normalization(each) for each in host.as_pictures(_to_images(batch, graph))]
+        return _from_reals(_from_images(np.array(images), graph), layout, graph, options.normalization)
+    if options.values == "real" or (options.values == "auto" and host.holds_real_values(array, graph.ends)):
+        return _from_reals(batch, layout, graph)
+    return Input(_to_frames(end.quantization.type.check("the input", batch), graph), layout)
 
 
-def _only_array(source: ArraySource) -> NDArray[Any]:
+def _only_array(source: ArraySource, options: InputOptions) -> NDArray[Any]:
+    if options.resize:
+        raise ConvstreamError("resize is for pictures, but the input is an array")
     if len(arrays := load_arrays(source)) != 1:
         raise ConvstreamError(f"{source!s} must hold one array, but holds {', '.join(arrays) or 'none'}")
-    return arrays.popitem()[1]
+    return host.finite_numbers(arrays.popitem()[1])
 
 
-def _for_model(frames: NDArray[Any], layout: Layout, ends: Ends, is_real: bool) -> Input:
-    quantization = ends.input.quantization
-    if not is_real:
-        return Input(quantization.type.check("the input", frames), layout)
-    frames = ends.input.to_stream(ends.prepared(ends.input.from_stream(frames))).reshape(frames.shape)
-    host.check_range(frames, quantization)
-    return Input(quantization.integers(frames, ends.ties), layout, is_real)
-
-
-def _from_picture(path: PathLike, framing: Framing, ends: Ends | None, options: InputOptions) -> Input:
+def _from_picture(path: PathLike, graph: Graph, options: InputOptions) -> Input:
     """Read each page of a picture as a frame."""
-    if ends and options.layout != "auto":
+    if options.layout != "auto":
         raise ConvstreamError("layout has no use here: a picture has its own, and so has a model's output")
-    flattened = _flattened_picture(ends.input, framing.shape) if ends else None
-    shape = flattened[0] if flattened else framing.shape
-    pages = load_sized(path, shape, options.resize)
+    pages = load_sized(path, _image_shape(graph), options.resize)
     layout = Layout("nhwc" if len(pages) > 1 else "hwc")
-    if ends is None:
-        return Input(framing.type.check(str(path), [page.pixels for page in pages]), layout)
-    if is_real := options.values != "quantized":
-        normalization = options.normalization or host.Normalization.expected_by(ends.input.quantization)
-    frames = host.finite_numbers([normalization(page) if is_real else page.pixels for page in pages])
-    if flattened:
-        frames = ends.input.to_stream(np.moveaxis(frames, -1, 1) if flattened[1] else frames)
-    return _for_model(frames.reshape(-1, *framing.shape), layout, ends, is_real)
+    if options.values == "quantized":
+        integers = graph.input.type.check(str(path), [page.pixels for page in pages])
+        return Input(_to_frames(_from_images(integers, graph), graph), layout)
+    normalization = options.normalization or host.Normalization.expected_by(graph)
+    images = host.finite_numbers([normalization(page) for page in pages])
+    return _from_reals(_from_images(images, graph), layout, graph, normalization)
 
 
-def _flattened_picture(end: End, frame: tuple[int, ...]) -> tuple[tuple[int, ...], bool] | None:
-    """For a model that flattens a picture at once, give the picture's (H, W, C) and whether channels come first.
+def _from_reals(
+    batch: NDArray[Any], layout: Layout, graph: Graph, normalization: host.Normalization | None = None
+) -> Input:
+    host.check_range(batch, *graph.ends.input_range)
+    return Input(_to_frames(graph.ends.quantized_input(batch), graph), layout, batch.astype(np.float32), normalization)
 
-    Its stream is one long pixel, so only the shape of its input can tell. The shorter outer axis holds the channels.
-    """
-    if frame[:2] != (1, 1) or len(end.shape) not in (2, 3):
-        return None
-    if len(end.shape) == 3 and end.shape[0] < end.shape[2]:
-        return (*end.shape[1:], end.shape[0]), True
-    return (*end.shape, 1)[:3], False
+
+def _to_frames(batch: NDArray[np.int64], graph: Graph) -> NDArray[np.int64]:
+    return graph.ends.input.to_stream(batch).reshape(-1, *graph.input.shape)
+
+
+def _flattened_layout(graph: Graph) -> Layout | None:
+    """A model that flattens a picture at once streams one long pixel, so only its input's shape shows the layout."""
+    shape = graph.ends.input.shape
+    return picture_layout((1, *shape)) if graph.input.shape[:2] == (1, 1) and len(shape) in (2, 3) else None
+
+
+def _image_shape(graph: Graph) -> tuple[int, ...]:
+    """Give the (H, W, C) of the images that a model takes."""
+    layout = _flattened_layout(graph)
+    return layout.frame((1, *graph.ends.input.shape)) if layout else graph.input.shape
+
+
+def _from_images(images: NDArray[Any], graph: Graph) -> NDArray[Any]:
+    """Rearrange (N, H, W, C) images as a batch in the model's own shape."""
+    layout = _flattened_layout(graph)
+    return layout.from_frames(images) if layout else graph.ends.input.from_stream(images)
+
+
+def _to_images(batch: NDArray[Any], graph: Graph) -> NDArray[Any]:
+    layout = _flattened_layout(graph)
+    return layout.to_frames(batch) if layout else _to_frames(batch, graph)

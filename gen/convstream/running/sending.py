@@ -2,35 +2,40 @@
 
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from numpy.typing import ArrayLike, NDArray
+import numpy as np
+from numpy.typing import NDArray
 
 from convstream_boards.shell.protocol import BAUD
-from convstream_hdl import ConvstreamError
+from convstream_hdl import ConvstreamError, IntType
 
+from ..datasets import read_lines
 from ..deploy.host import TIMEOUT, run_on_board
 from ..designs.options import WeightOrder
-from ..emit.manifest import FolderSource, opened
+from ..emit.manifest import Folder, FolderSource, opened
 from ..files import ArraySource, PathLike, check_apart, replacing
-from ..models.host import Normalization
-from ..options import Help, numbers, per_filter_help
+from ..models.graph import Graph
+from ..models.host import Mean, Normalization, Std
+from ..options import Help, per_filter_help
 from ..packing import ported_design
-from ..pictures import is_picture
+from ..pictures import check_picture_holds, is_picture, save_pictures
 from ..sim.job import Progress
 from ..sim.simulation import Simulator, Waveform, simulate
 from ..stopping import stopping_cleanly
-from .inputs import InputOptions, read_input
-from .outputs import check_output, model_output, save_output
+from . import outputs as saving
+from .inputs import Input, InputOptions, read_input, read_model_input
+
+Values = Annotated[str, "For a compiled model: real or quantized. auto takes floats as real."]
 
 
 @dataclass(frozen=True)
 class Run:
     """What the hardware gave."""
 
-    output: NDArray[Any]
-    """The output in the input's layout, and a batch if that was one. A compiled model's has the model's own shape."""
+    outputs: dict[str, NDArray[Any]]
+    """Each output by name, in the input's layout, and a batch if that was one. A model's have its own shapes."""
     frames: int
     """The number of frames that were sent."""
     cycles: int | None
@@ -41,11 +46,27 @@ class Run:
     """Whether the channels come ahead of the height and width."""
     remark: str | None = None
     """A few words on what a compiled model's output holds."""
+    classes: list[list[tuple[str, float]]] = field(default_factory=list)
+    """With `labels`, the best classes of each frame and their scores."""
+
+    @property
+    def output(self) -> NDArray[Any]:
+        """The first of `outputs`, which is usually the only one."""
+        return next(iter(self.outputs.values()))
 
     def __str__(self) -> str:
         layout = "channels first" if self.channel_first else "channels last"
         how = f"in {self.cycles:,} cycles, simulated with {self.simulator}" if self.simulator else "through the board"
-        return f"{self.frames} frame(s) {how}; the output is {self.output.shape}, {self.remark or layout}"
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in self.outputs.items())
+        what = f"the outputs are {shapes}" if len(self.outputs) > 1 else f"the output is {self.output.shape}"
+        return "\n".join(
+            [f"{self.frames} frame(s) {how}; {what}, {self.remark or layout}", *saving.class_lines(self.classes)]
+        )
+
+
+def compiled_graph(folder: Folder) -> Graph | None:
+    """Give the model that a folder holds, if it holds one."""
+    return getattr(folder.design, "graph", None) if "graph" in folder.manifest["options"] else None
 
 
 @stopping_cleanly()
@@ -53,12 +74,15 @@ def run(
     folder: FolderSource,
     input: Annotated[ArraySource, Help("An array file of a frame or a batch, or a picture.", "INPUT")],
     *,
-    output: Annotated[PathLike | None, Help("An array file or a picture.", "FILE", required=True)] = None,
+    output: Annotated[
+        PathLike | None, Help("A .npy file, a .npz file for several outputs, or a picture.", "FILE", required=True)
+    ] = None,
     layout: Annotated[str, "hwc or chw, for an input whose shape suits both."] = "auto",
     resize: Annotated[bool, "Scale a picture to the design's frame."] = False,
-    values: Annotated[str, "For a compiled model: real or quantized. auto takes floats as real."] = "auto",
-    mean: Annotated[ArrayLike | None, Help("Taken from a picture's brightness.", "N|N,N,..", parse=numbers)] = None,
-    std: Annotated[ArrayLike | None, Help("Then divides it.", "N|N,N,..", parse=numbers)] = None,
+    values: Values = "auto",
+    mean: Mean = None,
+    std: Std = None,
+    labels: Annotated[PathLike | None, Help("Show the best classes, by these names, one a line.", "FILE")] = None,
     weights: Annotated[ArraySource | None, Help("Other weights, for a weight port.", "FILE")] = None,
     weight_order: WeightOrder = None,
     bias: Annotated[ArraySource | None, per_filter_help("Another bias, for a weight port.")] = None,
@@ -77,8 +101,8 @@ def run(
     `weights` and `bias` replace those that a layer with a weight port was generated with.
 
     A compiled model also takes its own input shape. For `real` values, as floats and pictures are by default, the
-    host quantizes, dequantizes and applies any final softmax. For `quantized` ones, as integers are, the result is
-    the core's integers. A picture's real values are (brightness - `mean`) / `std`.
+    host quantizes, dequantizes and runs the model's last light steps, such as a softmax. For `quantized` ones, as
+    integers are, the result is the core's integers. A picture's real values are (brightness - `mean`) / `std`.
 
     With `port`, the hardware is a board on that serial device, at `baud`, which may take `timeout` seconds to answer.
     """
@@ -92,29 +116,55 @@ def run(
     with opened(folder) as stored:
         if stored.input is None:
             raise ConvstreamError(f"{stored.path} takes no input: check it with verify")
-        ends = getattr(stored.design, "ends", None) if stored.manifest["kind"] == "network" else None
-        given = read_input(input, stored.input, ends, options)
-        frames, side = given.frames, None
+        graph = compiled_graph(stored)
+        given = read_model_input(input, graph, options) if graph else read_input(input, stored.input, options)
+        frames, side, names = given.frames, None, None
         if weights is not None or bias is not None or weight_order is not None:
             side = ported_design(stored).side_data(len(frames), weights, bias, weight_order)
+        # What one frame of zeros gives shows every output's shape, so that faults are found ahead of the simulation.
+        blanks = _batches([np.zeros((1, *each.shape), np.int64) for each in stored.outputs.values()], stored, given)
+        if labels is not None:
+            if graph is None:
+                raise ConvstreamError("labels is for a compiled model")
+            saving.check_class_names(names := read_lines(labels), next(iter(blanks.values())).shape[1:], labels)
         if output is not None:
-            check_output(output, stored.output, len(frames))
-            check_apart(output, input, weights, bias, *stored.own_files)
+            saving.check_output(output, len(blanks))
+            if is_picture(output):
+                pixels, element = _picture(blanks, stored, given)
+                check_picture_holds(output, len(frames), pixels.shape[-1], element)
+            check_apart(output, input, weights, bias, labels, *stored.own_files)
         # The output's place is claimed first, so that a long simulation never ends in a file that cannot be written.
         with nullcontext() if output is None else replacing(output) as path:
             if port is None:
                 result = simulate(stored, frames, side=side, simulator=simulator, waveform=waveform, progress=progress)
-                outputs, cycles, used = result.frames, result.frame_ends[-1] + 1, result.simulator
+                streams, cycles, used = [x.frames for x in result.outputs], result.frame_ends[-1] + 1, result.simulator
             else:
                 baud, timeout = BAUD if baud is None else baud, TIMEOUT if timeout is None else timeout
-                outputs = run_on_board(stored, frames, os.fspath(port), baud=baud, timeout=timeout, progress=progress)
+                streams = [run_on_board(stored, frames, os.fspath(port), baud=baud, timeout=timeout, progress=progress)]
                 cycles, used = None, None
+            batches = _batches(streams, stored, given)
             channel_first = options.layout == "chw" or given.layout.axes.endswith("chw")
-            if ends:
-                batch, remark = model_output(outputs, ends, given.is_real)
-                array = batch if given.layout.is_batch else batch[0]
+            if graph:
+                arrays = {name: batch if given.layout.is_batch else batch[0] for name, batch in batches.items()}
             else:
-                array, remark = given.layout.like_input(outputs, channel_first), None
-            if path is not None:
-                save_output(path, array, outputs, stored.output)
-    return Run(array, len(frames), cycles, used, channel_first, remark)
+                arrays = {name: given.layout.like_input(batch, channel_first) for name, batch in batches.items()}
+            if path is not None and is_picture(path):
+                save_pictures(path, *_picture(batches, stored, given))
+            elif path is not None:
+                saving.save_arrays(path, arrays)
+    remark = saving.describe(batches, graph.ends, given.reals is not None) if graph else None
+    classes = saving.top_classes(next(iter(batches.values())), names) if names else []
+    return Run(arrays, len(frames), cycles, used, channel_first, remark, classes)
+
+
+def _batches(streams: list[NDArray[np.int64]], folder: Folder, given: Input) -> dict[str, NDArray[Any]]:
+    """Name the output streams' frames. For a compiled model, give the host's results in their place."""
+    if graph := compiled_graph(folder):
+        return graph.ends.results(streams, real=given.reals is not None)
+    return dict(zip(folder.outputs, streams, strict=True))
+
+
+def _picture(batches: dict[str, NDArray[Any]], folder: Folder, given: Input) -> tuple[NDArray[Any], IntType]:
+    """Give the only output as (N, H, W, C) pixels, and their type."""
+    (batch,), graph = batches.values(), compiled_graph(folder)
+    return saving.model_picture(batch, graph.ends, given) if graph else (batch, folder.output.type)

@@ -6,12 +6,7 @@ from PIL import Image
 import convstream
 from convstream import ConvstreamError
 from convstream.models import host
-from convstream.models.ends import Quantization
 from convstream.pictures import Picture
-from convstream_hdl import IntType
-
-UNIT = Quantization(1 / 255, -128, IntType(8, True))
-"""The input of a model that takes 0 to 1."""
 
 
 def layer(folder, height, width, weights, **options):
@@ -68,7 +63,8 @@ def test_rows_follow_the_layout(tmp_path, quick):
         ((3, 2, 4), {"layout": "chw"}, "under layout chw"),
         ((3, 1, 2, 4), {"layout": "hwc"}, "under layout hwc"),
         ((0, 2, 4), {}, r"shaped \(0, 2, 4\)"),
-        ((2, 4), {"resize": True}, "are for pictures"),
+        ((2, 4), {"resize": True}, "is for pictures"),
+        ((2, 4), {"labels": "names.txt"}, "for a compiled model"),
         ((2, 4), {"baud": 9600}, "give port too"),
         ((2, 4), {"timeout": 1}, "give port too"),
         ((2, 4), {"values": "real"}, "only a compiled model"),
@@ -87,18 +83,7 @@ def test_no_option_is_ignored(grey, shape, options, cause):
 )
 def test_floats_on_another_scale_are_refused(values, named):
     with pytest.raises(ConvstreamError, match=f"from {named}, but the model takes 0 to 1"):
-        host.check_range(values, UNIT)
-
-
-def test_a_few_outliers_saturate():
-    values = np.append(np.linspace(-0.1, 1.1, 99), 3)
-    host.check_range(values, UNIT)
-    assert host.holds_real_values(values, UNIT) and UNIT.integers(values)[-1] == 127
-
-
-def test_floats_that_would_all_round_away_are_refused():
-    with pytest.raises(ConvstreamError, match=r"from 0 to 1, .* from 0 to 255"):
-        host.holds_real_values(np.linspace(0, 1, 99), Quantization(1, 0, IntType(8, False)))
+        host.check_range(values, 0, 1)
 
 
 @pytest.mark.parametrize(
