@@ -14,6 +14,7 @@ from .beats import to_beats
 from .designs import Design
 from .designs.base import Frames
 from .emit.manifest import Folder, FolderSource, edited_note, opened
+from .emit.schema import FORMAT
 from .files import PathLike
 from .options import Help
 from .sim.job import Progress, Traffic
@@ -143,6 +144,8 @@ def verify(
     with ExitStack() as stack:
         stored, described = stack.enter_context(opened(folder, edited=True)), None
         edited = stored.edited()
+        if stored.format < FORMAT and choose_simulator(simulator) == "amaranth" and not edited:
+            stored = stack.enter_context(opened(stored.current_design()))  # it runs today's design, at today's pace
         check_size(stored, frames)
         period, beats = stored.cycles_per_frame, stored.output.beats
         paused = Traffic(gaps=gaps, stalls=stalls, seed=seed, reset_at=period * 2 // 3 + 7)

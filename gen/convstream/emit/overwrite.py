@@ -10,7 +10,7 @@ from convstream_hdl.errors import ConvstreamError
 
 
 def digest(content: bytes) -> str:
-    """Blind to line endings, which version control may change."""
+    """Return a short hash of a file. It is blind to line endings, which version control may change."""
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
@@ -20,7 +20,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes], generated: Mapping[s
     `generated` is that list from the folder's present index, if it has one.
     """
     try:
-        ours = set()
+        ours = set()  # the files that convstream wrote and that nobody has edited since
         if generated is not None:
             present = (path for path in folder.iterdir() if path.name in generated and path.is_file())
             ours = {path.name for path in present if digest(path.read_bytes()) == generated[path.name]}
@@ -31,6 +31,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes], generated: Mapping[s
                     f"{folder / name} is not convstream's, or was edited: move it, or choose another folder"
                 )
         folder.mkdir(parents=True, exist_ok=True)
+        # All files are written before any is replaced, so a full disk leaves the earlier design whole.
         with TemporaryDirectory(dir=folder, prefix=".convstream-") as scratch:
             for name, content in files.items():
                 Path(scratch, name).write_bytes(content)

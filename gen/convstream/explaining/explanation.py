@@ -52,7 +52,11 @@ def explain(
         raise ConvstreamError("explain generates nothing, so it takes no output")
     if isinstance(source, Design) or (source is not None and Path(source).is_dir()):
         _refuse(set(options), "a generated design is explained as it is")
-        return _of_design(source if isinstance(source, Design) else _stored(source), overlap, plot)
+        return (
+            _of_design(source, overlap, plot)
+            if isinstance(source, Design)
+            else _of_folder(Folder(source), overlap, plot)
+        )
     if source is not None:
         if not Path(source).exists():
             raise ConvstreamError(f"{source} is no generated folder, model or Darknet cfg: it does not exist")
@@ -72,14 +76,21 @@ def _refuse(names: set[str], reason: str) -> None:
         raise ConvstreamError(f"{reason}, so it takes no {', '.join(sorted(names))}")
 
 
-def _stored(path: PathLike) -> Design:
-    folder = Folder(path)
+def _of_folder(folder: Folder, overlap: bool, plot: PathLike | None) -> Explanation:
+    """An earlier release may have planned the same options otherwise. The stored hardware's figures then lead."""
     folder.check_unedited("arrays")
     design = folder.design
-    if (design.cycles_per_frame, design.output) != (folder.cycles_per_frame, folder.output):
-        raise ConvstreamError(f"{path} was made by another release, which planned it otherwise: see its manifest.json")
     design.folder = folder.path
-    return design
+    today = _of_design(design, overlap, plot)
+    stored = {name: folder.manifest[name] for name in ("cycles_per_frame", "multipliers")}
+    if stored.items() <= today.facts.items() and design.ports == folder.ports:
+        return today
+    return Explanation(
+        today.facts | stored,
+        f"The hardware in {folder.path} is an earlier release's. It takes {folder.cycles_per_frame:,} cycles a frame "
+        f"and {stored['multipliers']} multipliers, and gives {folder.output}.\n"
+        f"Generated again, it would be:\n\n{today}",
+    )
 
 
 def _planned(options: dict[str, Any]) -> Design:

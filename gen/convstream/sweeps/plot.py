@@ -22,20 +22,22 @@ _COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b3294", "#8c6d31"),
     *("#a6a600", "#1b1b6f", "#b2182b", "#66c2a5", "#555555", "#f781bf"),
 )
+"""The first six are Okabe and Ito's, which colour-blind readers can tell apart."""
 _LIMIT = "#b2182b"
+"""The colour of a board's capacity, and of the frame rate that was asked for."""
 
 
 def draw(result: "Sweep") -> Figure:
-    """Colours tell the jobs apart or, where there is one job or too many, the algorithms."""
-    jobs = result.jobs()
-    rows = [row for group in jobs.values() for row in group]
-    series: dict[str, list[Row]] = jobs
-    if not 1 < len(jobs) <= len(_COLOURS):
+    """Return the picture. Colours tell the groups apart or, where there is one or too many, the algorithms."""
+    groups = result.groups()
+    rows = [row for group in groups.values() for row in group]
+    series: dict[str, list[Row]] = groups
+    if not 1 < len(groups) <= len(_COLOURS):
         series = defaultdict(list)
         for row in rows:
             series[row["chosen_algorithm"]].append(row)
     answers = []
-    for group in jobs.values() if len(jobs) <= len(_COLOURS) else ():
+    for group in groups.values() if len(groups) <= len(_COLOURS) else ():
         with suppress(ConvstreamError):
             answers.append(result.answer(group))
 
@@ -44,8 +46,8 @@ def draw(result: "Sweep") -> Figure:
     for axes, (resource, title) in zip(panels, _PANELS.items(), strict=True):
         for colour, group in zip(_COLOURS, series.values(), strict=False):
             _scatter(axes, group, resource, colour, crowded=len(rows) > 1000)
-        if len(jobs) <= len(_COLOURS):
-            for colour, group in zip(_COLOURS if len(jobs) > 1 else ["0.3"], jobs.values(), strict=False):
+        if len(groups) <= len(_COLOURS):
+            for colour, group in zip(_COLOURS if len(groups) > 1 else ["0.3"], groups.values(), strict=False):
                 axes.step(*_staircase(group, resource), where="post", color=colour, linewidth=1, alpha=0.6, zorder=1)
         axes.plot(*_pairs(answers, resource), "*", color="none", markeredgecolor="black", markersize=17, zorder=4)
         _scales(axes, rows, resource, title)
@@ -58,7 +60,7 @@ def draw(result: "Sweep") -> Figure:
 
     families = " and ".join(sorted({row["family"] for row in rows}))
     heading = f"{result.subject}: {len(rows):,} points on {families}, {_SOURCES[result.depth]}"
-    if len(jobs) == len(answers) == 1:
+    if len(groups) == len(answers) == 1:
         (row,) = answers
         heading += f"\n{result.question}: {result.describe(row)} ({row['fps']:,.0f} fps, {row['dsps']} DSPs, "
         heading += f"{row['luts']:,} LUTs, {row['block_rams']} block RAMs)"
@@ -74,6 +76,7 @@ def draw(result: "Sweep") -> Figure:
 
 
 def _key(label: str, marker: str, colour: str, **style: Any) -> Line2D:
+    """Return an entry for the legend."""
     return Line2D([], [], linestyle="", marker=marker, color=colour, label=label, **style)
 
 
@@ -82,6 +85,7 @@ def _pairs(rows: list[Row], resource: str) -> tuple[list[float], list[float]]:
 
 
 def _scatter(axes: Axes, rows: list[Row], resource: str, colour: str, crowded: bool) -> None:
+    """Draw the Pareto front in full colour, over the points that it beats."""
     beaten, front = ([row for row in rows if row["pareto"] == marked] for marked in (False, True))
     axes.scatter(
         *_pairs(beaten, resource), s=6 if crowded else 16, c=colour, alpha=0.25, linewidths=0, rasterized=crowded
@@ -101,6 +105,7 @@ def _staircase(rows: list[Row], resource: str) -> tuple[list[float], list[float]
 
 
 def _scales(axes: Axes, rows: list[Row], resource: str, title: str) -> None:
+    """Set up a panel's axes. A resource that spans over a decade gets a logarithmic one, which can still show 0."""
     amounts = [row[resource] for row in rows]
     axes.set_yscale("log")
     if max(amounts) > 12 * max(min(amounts), 2):

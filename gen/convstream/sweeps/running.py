@@ -8,23 +8,24 @@ from typing import Annotated, Any
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
 from ..designs.conv import ConvOptions
-from ..estimate import Budget
 from ..files import PathLike
 from ..options import Help, OptionsOf, name_and_values
 from ..sim.simulation import SIMULATORS, Simulator
 from ..synthesis.flow import MAX_SEED
 from ..synthesis.folder import Seeds
-from .evaluation import BUDGET, DEPTHS, Job, Row, evaluate, failure, versions
+from .evaluation import DEPTHS, Depth, Row, evaluate, failure, versions
 from .executors import dask_cluster, local_processes
+from .planning import Options, budget_of
 from .space import points
 from .store import stored
 from .table import PLOTS, TABLES, Sweep, check_suffix
 
 ESTIMATES_A_TASK = 250
+"""An estimate takes under a millisecond, far less than sending it to a worker, so they travel in batches."""
 MOST_IN_PROCESS = 4000
 """So many estimates take about as long as starting processes would save."""
 MAX_JOBS = 1024
-Options = dict[str, Any]
+"""More local processes than any one machine has cores for."""
 
 
 def sweep(
@@ -51,7 +52,7 @@ def sweep(
     local processes, to any `executor`, or to the Dask `scheduler` at an address. `output` is a .csv or .json
     file for the table, and `plot` a picture. `progress` is called with the points done and the points in all.
     """
-    job = _job(depth, simulator, seeds)
+    checked = _checked_depth(depth, simulator, seeds)
     if sum(each is not None for each in (jobs, executor, scheduler)) > 1:
         raise ConvstreamError("give one of jobs, executor and scheduler")
     if jobs is not None:
@@ -60,23 +61,23 @@ def sweep(
         if path is not None:
             check_suffix(path, suffixes)
     space = points(fixed, {} if vary is None else vary)
-    budget = Budget(**{name: fixed.get(name) for name in BUDGET})
+    budget = budget_of(fixed)
 
-    with stored(job) as store:
+    with stored(checked) as store:
         rows = {point.key: row for point in space if (row := store.get(point.key))}
         missing = {point.key: point.options for point in space if point.key not in rows}
         cached, total = sum(point.key in rows for point in space), len(rows) + len(missing)
-        keys, size = list(missing), ESTIMATES_A_TASK if job.depth == "estimate" else 1
+        keys, size = list(missing), ESTIMATES_A_TASK if checked.name == "estimate" else 1
         tasks = [{key: missing[key] for key in keys[n : n + size]} for n in range(0, len(keys), size)]
         if progress:
             progress(len(rows), total)
-        with _workers(job, len(tasks), jobs, executor, scheduler) as workers:
-            for finished in _results(workers, job, tasks):
+        with _workers(checked, len(tasks), jobs, executor, scheduler) as workers:
+            for finished in _results(workers, checked, tasks):
                 store.put(finished.items())
                 rows |= finished
                 if progress:
                     progress(len(rows), total)
-    result = Sweep(space, [rows[point.key] for point in space], job, budget, cached)
+    result = Sweep(space, [rows[point.key] for point in space], checked, budget, cached)
     if output is not None:
         result.save(output)
     if plot is not None and result.pareto:
@@ -84,37 +85,37 @@ def sweep(
     return result
 
 
-def _job(depth: str, simulator: str, seeds: Sequence[int]) -> Job:
+def _checked_depth(depth: str, simulator: str, seeds: Sequence[int]) -> Depth:
     depth, simulator = check_choice("depth", depth, DEPTHS), check_choice("simulator", simulator, ("auto", *SIMULATORS))
     routed = tuple(check_int("seed", seed, 1, MAX_SEED) for seed in seeds)
     if simulator != "auto" and depth != "simulate":
         raise ConvstreamError(f"simulator is for depth simulate, not {depth}")
     if routed != (1,) and depth != "synth":
         raise ConvstreamError(f"seeds are for routing, at depth synth, not {depth}. The random weights take seed")
-    return Job(depth, simulator, routed, versions(depth))
+    return Depth(depth, simulator, routed, versions(depth))
 
 
 def _workers(
-    job: Job, tasks: int, jobs: int | None, executor: Executor | None, scheduler: str | None
+    depth: Depth, tasks: int, jobs: int | None, executor: Executor | None, scheduler: str | None
 ) -> AbstractContextManager[Executor | None]:
-    """None stands for this process."""
+    """Return what will run the tasks. None stands for this process."""
     if executor is not None or not tasks:
         return nullcontext(executor)
     if scheduler is not None:
         return dask_cluster(scheduler)
-    if job.depth == "estimate" and (jobs == 1 or (jobs is None and tasks * ESTIMATES_A_TASK <= MOST_IN_PROCESS)):
+    if depth.name == "estimate" and (jobs == 1 or (jobs is None and tasks * ESTIMATES_A_TASK <= MOST_IN_PROCESS)):
         return nullcontext()
     from loky import cpu_count
 
     return local_processes(min(jobs or cpu_count(), tasks))
 
 
-def _results(workers: Executor | None, job: Job, tasks: list[dict[str, Options]]) -> Iterator[dict[str, Row]]:
-    """Each task's rows by key, as it ends."""
+def _results(workers: Executor | None, depth: Depth, tasks: list[dict[str, Options]]) -> Iterator[dict[str, Row]]:
+    """Yield each task's rows by their points' keys, as the task ends."""
     if workers is None:
-        yield from (dict(zip(task, evaluate(job, list(task.values())), strict=True)) for task in tasks)
+        yield from (dict(zip(task, evaluate(depth, list(task.values())), strict=True)) for task in tasks)
         return
-    futures = {workers.submit(evaluate, job, list(task.values())): task for task in tasks}
+    futures = {workers.submit(evaluate, depth, list(task.values())): task for task in tasks}
     try:
         for future in as_completed(futures):
             try:

@@ -20,21 +20,26 @@ from ..designs.weight_files import load_numbers
 from ..files import reading
 
 MAX_POINTS = 250_000
+"""The table is held in memory, and so many estimates take minutes."""
 PARAMETERS = {each.name for each in fields(ConvOptions)} - {"output"}
 LAYER_SHAPE = ("channels", "height", "width", "ksize", "stride", "filters", "groups")
 """The columns that come with a cfg's layer."""
 _ARRAYS = {"weights", "bias", "weight_zero_point", "scale", "multiplier", "shift"}
+"""The options that may name a file. The sweep reads it once, so that workers need no shared disk."""
 _COLUMNS = {name: f"asked_{name}" for name in ("fps", "mhz", "luts", "block_rams")}
 """Parameters whose own names are columns of results."""
 
 
 @dataclass(frozen=True)
 class Point:
-    """`options` name no file, so any machine can build the point. `key` is the same for the same options."""
+    """One layer to try."""
 
     options: dict[str, Any]
+    """Its keywords for `conv`. They name no file, so any machine can build the point."""
     labels: dict[str, Any]
+    """What the table shows for each parameter that varies."""
     key: str
+    """The options as text, by which the cache finds the point."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class _Choice:
     options: dict[str, Any]
     labels: dict[str, Any]
     tokens: list[str]
+    """Its part of the point's key."""
 
 
 def points(fixed: Mapping[str, Any], vary: Mapping[str, Iterable[Any]]) -> list[Point]:

@@ -10,18 +10,19 @@ from pathlib import Path
 from convstream_hdl import ConvstreamError
 
 from ..storage import cache_lock
-from .evaluation import Job, Row
+from .evaluation import Depth, Row
 
 
 class Store:
-    """The rows that a job has given, by the keys of their points. Several sweeps may share it at once."""
+    """The rows that sweeps at one depth have given, by the keys of their points. Several may share it at once."""
 
-    def __init__(self, database: sqlite3.Connection, job: Job) -> None:
-        self._database, self._job = database, repr(job)
+    def __init__(self, database: sqlite3.Connection, depth: Depth) -> None:
+        self._database, self._depth = database, repr(depth)
         database.execute("CREATE TABLE IF NOT EXISTS points (key BLOB PRIMARY KEY, row TEXT) WITHOUT ROWID")
 
     def _key(self, key: str) -> bytes:
-        return hashlib.sha256((self._job + key).encode()).digest()[:16]
+        """A point's key spells out its options. Its hash is short, and also covers the depth and the versions."""
+        return hashlib.sha256((self._depth + key).encode()).digest()[:16]
 
     def get(self, key: str) -> Row | None:
         found = self._database.execute("SELECT row FROM points WHERE key = ?", [self._key(key)]).fetchone()
@@ -43,7 +44,8 @@ def _is_damaged(path: Path) -> bool:
 
 
 @contextmanager
-def stored(job: Job) -> Iterator[Store]:
+def stored(depth: Depth) -> Iterator[Store]:
+    """Open the cache of rows. A damaged one is started afresh."""
     with cache_lock("sweeps") as cache:
         path = cache / "sweeps" / "points.sqlite"
         path.parent.mkdir(exist_ok=True)
@@ -53,6 +55,6 @@ def stored(job: Job) -> Iterator[Store]:
         with closing(sqlite3.connect(path, timeout=60)) as database:
             database.execute("PRAGMA journal_mode = WAL")
             database.execute("PRAGMA synchronous = NORMAL")
-            yield Store(database, job)
+            yield Store(database, depth)
     except sqlite3.Error as error:
         raise ConvstreamError(f"cannot use the cache {path}: {error}; it is safe to delete") from None

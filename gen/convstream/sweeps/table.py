@@ -16,38 +16,53 @@ from ..designs.conv import ConvDesign
 from ..estimate.budget import Budget, area, check_rate
 from ..files import PathLike, replacing
 from ..generating import conv
-from .evaluation import Job, Row, evaluate, pinned, rated, size_of, versions
+from .evaluation import Depth, Row, evaluate, pinned, rated, size_of, versions
+from .planning import Options
 from .space import LAYER_SHAPE, Point
 
 FORMAT = 1
+"""The format of a saved table. Columns may be added within a format, and none changes its meaning."""
 TABLES, PLOTS = (".csv", ".json"), (".png", ".svg", ".pdf")
-HOW = {"simd", "pe", "multipliers", "windows", "in_lanes", "algorithm", "load_weights", "tile", "weight_lanes"}
-HOW |= {"asked_fps", "asked_mhz", "asked_luts", "asked_block_rams", "name"}
+BUILD_CHOICES = {
+    "simd",
+    "pe",
+    "multipliers",
+    "windows",
+    "in_lanes",
+    "algorithm",
+    "load_weights",
+    "tile",
+    "weight_lanes",
+}
+BUILD_CHOICES |= {"asked_fps", "asked_mhz", "asked_luts", "asked_block_rams", "name"}
 """Parameters that say how a layer is built. Points that differ in any other do different jobs."""
 _RESULTS = (
     *("simd", "pe", "chosen_algorithm", "target", "family", "cycles_per_frame", "latency", "macs_busy", "luts"),
     *("flip_flops", "block_rams", "dsps", "max_mhz", "limited_by", "mhz", "fps", "fits", "pareto"),
     *("status", "reason"),
 )
+"""The columns of results, in their order."""
 _MOST_ANSWERS = 30
+"""The summary names the best point of each group, unless there are more groups than this."""
 
 
 def check_suffix(path: PathLike, suffixes: Sequence[str]) -> str:
+    """Return the suffix of `path` in lower case, which must be one of `suffixes`."""
     if (suffix := Path(path).suffix.lower()) not in suffixes:
         raise ConvstreamError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
     return suffix
 
 
 class Sweep:
-    """`records` has a dictionary for each point, all with the same `columns`: `pandas.DataFrame(result.records)`.
+    """The table of a sweep. `records` has a dictionary for each point, all with the same `columns`.
 
     `varied` names the columns of parameters, and `cached` counts the points that an earlier sweep had finished.
     """
 
-    def __init__(self, points: list[Point], rows: list[Row], job: Job, budget: Budget, cached: int) -> None:
-        self._points, self._job, self.budget, self.cached = points, job, budget, cached
-        self.depth, self.varied = job.depth, list(points[0].labels)
-        unused = {"latency": job.depth != "simulate"} | dict.fromkeys(("max_mhz", "limited_by"), job.depth != "synth")
+    def __init__(self, points: list[Point], rows: list[Row], depth: Depth, budget: Budget, cached: int) -> None:
+        self._points, self._depth, self.budget, self.cached = points, depth, budget, cached
+        self.depth, self.varied = depth.name, list(points[0].labels)
+        unused = {"latency": depth.name != "simulate"} | dict.fromkeys(("max_mhz", "limited_by"), depth.name != "synth")
         unused["fits"] = budget.board is None and "board" not in self.varied
         self.columns = list(dict.fromkeys(["point", *self.varied, *(c for c in _RESULTS if not unused.get(c))]))
         blank = dict.fromkeys(self.columns) | {"pareto": False, "reason": ""}
@@ -55,7 +70,7 @@ class Sweep:
             blank | {"point": index} | point.labels | row
             for index, (point, row) in enumerate(zip(points, rows, strict=True))
         ]
-        for group in self.jobs().values():
+        for group in self.groups().values():
             for record in _front(group):
                 record["pareto"] = True
 
@@ -70,9 +85,9 @@ class Sweep:
         """The points that no other of the same job beats in frame rate, LUTs, block RAMs and DSPs together."""
         return [record for record in self.records if record["pareto"]]
 
-    def jobs(self) -> dict[str, list[Row]]:
+    def groups(self) -> dict[str, list[Row]]:
         """The valid points that do the same job, under a title such as `layer 4` or `height 32, ksize 3`."""
-        names = [name for name in self.varied if name not in HOW]
+        names = [name for name in self.varied if name not in BUILD_CHOICES]
         if "layer" in names:  # its shape follows from it
             names = [name for name in names if name not in LAYER_SHAPE]
         groups = defaultdict(list)
@@ -89,7 +104,7 @@ class Sweep:
         """Of the same points, the smallest that reaches `fps`."""
         return _smallest(self._fitting(self._matching(where), board), check_rate("fps", fps))
 
-    def options(self, row: Row) -> dict[str, Any]:
+    def options(self, row: Row) -> Options:
         """The keywords of `conv` that give a row's design."""
         if not isinstance(row["chosen_algorithm"], str):
             raise ConvstreamError(f"point {row['point']} has no design: {row['reason']}")
@@ -98,9 +113,11 @@ class Sweep:
         )
 
     def design(self, row: Row, output: PathLike | None = None) -> ConvDesign:
+        """Return a row's design, and generate its folder if `output` is given."""
         return conv(**self.options(row), output=output)
 
     def _matching(self, where: dict[str, Any]) -> list[Row]:
+        """Return the valid rows that have these values in their columns."""
         if unknown := sorted(set(where) - set(self.columns)):
             raise ConvstreamError(f"the sweep has no column {unknown[0]}")
         valid = (record for record in self.records if record["status"] == "ok")
@@ -109,12 +126,12 @@ class Sweep:
         return rows
 
     def _fitting(self, rows: list[Row], board: str | Board | None) -> list[Row]:
-        """Rows that were worked out for other chips than the board's are estimated again."""
+        """Return the rows that fit a board. Those that were worked out for another family are estimated again."""
         chosen = self.budget.board if board is None else board_for(board)
         if chosen and chosen != self.budget.board:
-            budget, job = Budget(board=chosen), Job("estimate", "", (), versions("estimate"))
+            budget, depth = Budget(board=chosen), Depth("estimate", "", (), versions("estimate"))
             others = [row for row in rows if row["family"] != budget.family]
-            again = evaluate(job, [self.options(row) | {"board": chosen, "target": None} for row in others])
+            again = evaluate(depth, [self.options(row) | {"board": chosen, "target": None} for row in others])
             rows = [row | rated(row, budget) for row in rows if row["family"] == budget.family]
             rows += [
                 row | {"max_mhz": None, "limited_by": None} | new
@@ -135,7 +152,7 @@ class Sweep:
         suffix = check_suffix(path, TABLES)
         with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
             if suffix == ".json":
-                head = {"format": FORMAT, "depth": self.depth, "versions": self._job.versions, "varied": self.varied}
+                head = {"format": FORMAT, "depth": self.depth, "versions": self._depth.versions, "varied": self.varied}
                 file.write(json.dumps(head | {"records": self.records}) + "\n")
             else:
                 writer = csv.writer(file)
@@ -158,6 +175,7 @@ class Sweep:
 
     @property
     def question(self) -> str:
+        """What `answer` answers, in words."""
         fps, board = self.budget.fps, self.budget.board
         aim = f"The smallest that reaches {fps:,.10g} frames a second" if fps else "The fastest"
         return aim + (f" {'on' if fps else 'that fits'} the {board.name}" if board else "")
@@ -176,7 +194,7 @@ class Sweep:
 
     def describe(self, row: Row) -> str:
         """How the row's design is built, such as `simd 8, pe 4, paired`."""
-        names = [name for name in self.varied if name in HOW and name not in ("simd", "pe", "algorithm")]
+        names = [name for name in self.varied if name in BUILD_CHOICES and name not in ("simd", "pe", "algorithm")]
         return ", ".join([*(f"{name} {row[name]}" for name in ("simd", "pe", *names)), row["chosen_algorithm"]])
 
     def __str__(self) -> str:
@@ -188,9 +206,9 @@ class Sweep:
         ]
         firsts = {record["status"]: record for record in reversed(self.records) if record["status"] != "ok"}
         lines += [f"First {status}: point {row['point']}: {row['reason']}" for status, row in firsts.items()]
-        if 0 < len(jobs := self.jobs()) <= _MOST_ANSWERS:
+        if 0 < len(groups := self.groups()) <= _MOST_ANSWERS:
             lines.append(f"{self.question}:")
-            for title, rows in jobs.items():
+            for title, rows in groups.items():
                 try:
                     row = self.answer(rows)
                     text = f"{self.describe(row)}: {row['fps']:,.1f} fps at {row['mhz']:g} MHz, {size_of(row)}"
@@ -215,7 +233,7 @@ def _smallest(rows: list[Row], fps: float) -> Row:
 
 
 def _front(rows: list[Row]) -> Iterator[Row]:
-    """In sorted order nothing beats the first point left, so take it and drop all that it beats."""
+    """Yield the Pareto front. In sorted order nothing beats the first point left, so take it and drop all it beats."""
     if len(rows) == 1:
         yield rows[0]
         return

@@ -186,7 +186,7 @@ def _output(port: Stream, index: int, blind: bool) -> Output:
 
 
 def _line(vectors: Vectors) -> str:
-    """An expression for the line of the file that holds beat `n` of the stream."""
+    """Return a Verilog expression for the line of the file that holds beat `n` of the stream."""
     whole, small = vectors.framing, vectors.stored_framing
     if whole == small:
         return f"n % {len(vectors.stored) * small.beats}"
@@ -200,12 +200,13 @@ def _line(vectors: Vectors) -> str:
 
 
 def _step(framing: Framing, axis: int) -> int:
-    """Beats from one row to the next, or from one beat's pixels to the next."""
+    """Return the beats from one row to the next (axis 0), or from one beat's pixels to the next (axis 1)."""
     row = framing.beats // framing.shape[0]
     return row // (framing.shape[1] // framing.pixels_per_beat) if axis else row
 
 
 def _addresses(design: Design) -> str:
+    """Return a Verilog function that gives each beat of an address unit."""
     geometry = Geometry(**design.options.given(GeometryOptions))
     taps, by_pixel = geometry.patch // geometry.channels, design.options.order == "hwc"
     return _ADDRESSES.format(

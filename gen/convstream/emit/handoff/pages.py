@@ -167,7 +167,7 @@ if __name__ == "__main__":
 
 
 def handoff_files(design: Design, listed: dict[str, list[str]]) -> dict[str, bytes]:
-    """`listed` holds the manifest's `files`, `sim_files` and `data_files`."""
+    """Return the benches, the FuseSoC core and the README. `listed` holds the manifest's lists of files."""
     bench = bench_files(design, vendor_family(design.family).bench_instances if listed["sim_files"] else "")
     pages = {
         f"test_{design.name}.py": cocotb_test(design),
@@ -214,6 +214,7 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
 
 
 def _in_table(text: str) -> str:
+    """Keep a user's text from ending its cell of a Markdown table."""
     return text.replace("`", "'").replace("|", "\\|")
 
 

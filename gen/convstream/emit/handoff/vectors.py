@@ -17,12 +17,13 @@ from ...designs import Design
 from ...designs.base import Frames
 
 FRAMES = 2
+"""The frames that the bench sends. The second shows that the first leaves nothing behind."""
 MOST_VALUES = 1 << 13
 """A frame of more values than this is stretched from a smaller one, and past 8 times this only one is stored."""
 MOST_STORED_VALUES, MOST_SIDE_VALUES, MOST_MACS = 1 << 21, 1 << 24, 1 << 32
 """Where even the smaller frame is past one of these, as under a huge kernel or dilation, there are no vectors."""
 TILE = (3, 5)
-"""In windows. Odd sizes keep an address with a wrong bit from finding the same value."""
+"""The tile's rows and columns, in windows. Odd sizes keep an address with a wrong bit from finding the same value."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Vectors:
 
 
 def make_vectors(design: Design) -> dict[str, Vectors]:
-    """For each stream of a design that has an input, by the prefix of its ports."""
+    """Return the vectors of each stream by the prefix of its ports. The design must have an input."""
     assert design.input
     changes, tiles = _shrinking(design)
     small = design.rebuilt(**changes) if changes else design
@@ -87,7 +88,7 @@ def make_vectors(design: Design) -> dict[str, Vectors]:
 
 
 def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:
-    """The options that make the design's frames smaller, and the tiles that this takes from each axis."""
+    """Return the options that make the design's frames smaller, and the tiles that this takes from each axis."""
     assert design.input
     options, framings = design.stored_options, (design.input, design.output)
     if max(prod(framing.shape) for framing in framings) <= MOST_VALUES:
@@ -101,6 +102,7 @@ def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:
         return {}, [0, 0]
     changes, taken = {}, []
     for key, axis, period in zip(("height", "width"), (geometry.rows, geometry.columns), periods, strict=True):
+        # So many windows at each end of the axis can see padding or an unread remainder, and must stay as they are.
         edge = ceil_div(max(axis.span - 1, axis.before, axis.after), axis.stride) + (axis.stride > 1)
         taken.append(max(0, (axis.out - 2 * (edge + (beat - 1) * (key == "width"))) // period - 1))
         changes[key] = axis.size - taken[-1] * period * axis.stride
@@ -108,7 +110,7 @@ def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:
 
 
 def _stretches(whole: Framing, small: Framing, tiles: list[int]) -> tuple[Stretch, Stretch]:
-    """The repeated part lies in the middle, and starts with a beat."""
+    """Return how `small` becomes `whole`, on rows and on columns. What repeats is in the middle, and starts a beat."""
     stretches = [Stretch(), Stretch()]
     for axis, beat in enumerate((1, whole.pixels_per_beat)):
         if tiles[axis]:
@@ -119,4 +121,5 @@ def _stretches(whole: Framing, small: Framing, tiles: list[int]) -> tuple[Stretc
 
 
 def _without_repeats(batch: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return only the first frame of a batch whose frames are all the same, as a tiled layer's sets of weights are."""
     return batch[:1] if batch.strides[0] == 0 or (batch == batch[0]).all() else batch

@@ -8,6 +8,7 @@ import numpy as np
 from amaranth import ClockDomain, Module
 from amaranth.sim import Simulator
 
+from convstream_hdl import ConvstreamError
 from convstream_hdl.params.packing import row_integers
 
 from ...emit.manifest import Folder
@@ -20,6 +21,8 @@ PROGRESS_CYCLES = 512
 
 
 def drive(folder: Folder, job: Job) -> Trace:
+    if edited := folder.edited("files", "data_files"):
+        raise ConvstreamError(f"Amaranth's simulator cannot see the edits in {edited[0]}: choose one that runs Verilog")
     m = Module()
     domain: Any = ClockDomain("sync")
     m.domains.sync = domain
