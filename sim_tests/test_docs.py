@@ -28,7 +28,7 @@ def test_links(page):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/sweeps.md", "docs/tutorial.md"])
 def test_python_blocks(page, tmp_path, monkeypatch, need):
     """A page's blocks are one session. One with a title is saved under that name, and run as a script."""
     need("iverilog")

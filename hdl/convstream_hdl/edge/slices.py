@@ -13,7 +13,7 @@ class RegisterSlices(wiring.Component):
     """Puts a register slice on each stream of `inner`, which has the members that `ports` lists.
 
     A slice is a skid buffer and a stage. It passes a beat a cycle with its markers, one cycle late, and its `ready`,
-    `valid` and payload all come straight from registers. So no path through logic leads from one port to another.
+    `valid` and payload depend on its registers alone. So no path through logic leads from one port to another.
     Flags and a register port are passed on as they are, since their outputs are registers already.
     """
 
