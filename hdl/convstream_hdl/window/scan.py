@@ -107,14 +107,27 @@ class Scan:
         return min(tap * self.pitch, self.drain), max(0, min((tap - 1) * self.pitch, self.drain - self.pitch))
 
     @cached_property
+    def stored_pixels(self) -> int:
+        """The pixels at all taps but the newest that some window still needs, there or further down the chain."""
+        deepest = [0] * self.pixels
+        for tap, pixel in (self.locate(each.offset) for own in self.sources for each in own if each.offset is not None):
+            deepest[pixel] = max(deepest[pixel], tap)
+        return sum(deepest)
+
+    @cached_property
+    def distinct(self) -> set[tuple[Source, ...]]:
+        """`sources` without repeats. Neighbouring windows share the logic of the pixels that they have in common."""
+        return {tuple(sources) for sources in self.sources}
+
+    @cached_property
     def multiplexers(self) -> int:
         """The two-way multiplexers that mirror the borders, each as wide as a pixel."""
-        return sum(len(sources) - 1 for sources in self.sources) if self.axis.mirrored else 0
+        return sum(len(sources) - 1 for sources in self.distinct) if self.axis.mirrored else 0
 
     @cached_property
     def padded(self) -> int:
         """How many of a beat's pixels are at times replaced by the constant."""
-        return sum(any(each.offset is None for each in sources) for sources in self.sources)
+        return sum(any(each.offset is None for each in sources) for sources in self.distinct)
 
     @cached_property
     def shortest(self) -> int:

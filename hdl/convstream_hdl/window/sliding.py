@@ -13,7 +13,6 @@ from ..labels import each
 from ..params.axis import Source
 from ..params.framing import lane_stream
 from ..streams import Loops
-from ..streams.chain import hold
 from .cursor import Cursor, Position, Stalling
 from .line_buffer import line_buffer
 from .size import RuntimeSize, count
@@ -56,6 +55,7 @@ class SlidingWindow(wiring.Component):
         columns = Cursor(pipeline, plan.columns, rows.position, may_drain)
         down, across = plan.row_delays, plan.column_delays
 
+        # The data: a word becomes a column of rows, and then a window of columns.
         word = pipeline.delay(self.i.payload.as_value(), 1, "word")
         pick_row = _picker(down, rows, line_buffer(down, rows, word, self.family), len(word))
         column = Signal(across.bits)
@@ -64,6 +64,7 @@ class SlidingWindow(wiring.Component):
         pixel_bits = plan.channels * plan.element.bits
         pick_column = _picker(across, columns, line_buffer(across, columns, entering, self.family), pixel_bits)
 
+        # The flags, each brought from its cursor's stage to that of the windows.
         def of_column(flag: Value, name: str, reset: bool = False) -> Value:
             return pipeline.delay(flag, across.time - across.control_time, name, reset=reset)
 
@@ -79,14 +80,13 @@ class SlidingWindow(wiring.Component):
         column_inside = [
             of_column(columns.inside(sources), "inside") for sources in each("column", plan.columns.sources)
         ]
-        pad, ksize = Const(plan.pad_value, plan.element.bits).replicate(plan.channels), plan.columns.axis.ksize
-        windows = Cat(
-            _masked(pick_column(plan.columns.sources[s], r), row_inside[r], column_inside[s], pad)
+        ksize = plan.columns.axis.ksize
+        pixels = [
+            (pick_column(plan.columns.sources[s], r), [row_inside[r], column_inside[s]])
             for window in range(plan.columns.windows)
             for r in range(len(row_inside))
             for s in range(window * ksize, (window + 1) * ksize)
-        )
-        hold(m, self.o.payload, windows, flowing)
+        ]
 
         (row_has_windows, final_row), (has_windows, final_column) = rows.windows(), columns.windows()
         gives = of_column(columns.position.step & has_windows, "gives", reset=True)
@@ -94,8 +94,29 @@ class SlidingWindow(wiring.Component):
         row_ends = of_column(final_column & columns.line_ends, "row_ends")
         frame_ends = row_ends & of_row(final_row, "final_row")
         with m.If(flowing):
-            m.d.sync += [self.o.valid.eq(gives), self.row_last.eq(row_ends), self.last.eq(frame_ends)]
+            m.d.sync += [self.row_last.eq(row_ends), self.last.eq(frame_ends)]
+        self._give(m, flowing, gives, pixels)
         return m
+
+    def _give(self, m: Module, flowing: Value, valid: Value, pixels: list[tuple[Value, list[Value]]]) -> None:
+        """Register a beat. Each pixel comes with flags, and is replaced by the constant unless all are high.
+
+        The constant goes in by the registers' synchronous resets, which cost no LUTs. They are the engine's longest
+        path, so they get their own copy of `flowing`, from an inverted `o.valid` that synthesis cannot merge.
+        """
+        empty = Signal(init=1)
+        with m.If(flowing):
+            m.d.sync += [self.o.valid.eq(valid), empty.eq(~valid)]
+        pad = Const(self.plan.pad_value, self.plan.element.bits).replicate(self.plan.channels)
+        registers = []
+        for pixel, inside in each("tap", pixels):
+            registers.append(register := Signal(len(pixel), name="pixel", reset_less=True))
+            with m.If(flowing):
+                m.d.sync += register.eq(pixel)
+            if flags := [flag for flag in inside if not (isinstance(flag, Const) and flag.value)]:
+                with m.If((empty | self.o.ready) & ~Cat(flags).all()):
+                    m.d.sync += register.eq(pad)
+        m.d.comb += self.o.payload.eq(Cat(registers))
 
     def _scan(self, m: Module, flowing: Value) -> tuple[Position, Value]:
         """Follow the input through the raster. Also return whether the engine may drain without it."""
@@ -140,8 +161,3 @@ def _picker(plan: DelayPlan, cursor: Cursor, taps: list[Value], bits: int) -> Ca
         return taps[tap].word_select(row * plan.scan.pixels + pixel, bits)
 
     return pick
-
-
-def _masked(pixel: Value, row_inside: Value, column_inside: Value, pad: Value) -> Value:
-    flags = [flag for flag in (row_inside, column_inside) if not (isinstance(flag, Const) and flag.value)]
-    return Mux(Cat(flags).all(), pixel, pad) if flags else pixel

@@ -46,7 +46,7 @@ class DelayPlan(Plan):
     def parts(self) -> Parts:
         yield Logic.REGISTER, self.bits * (self.time - self.input_time)
         if not self.rams:
-            yield Logic.REGISTER, self.bits * (self.scan.taps - 1) * self.gap
+            yield Logic.REGISTER, self.bits // self.scan.pixels * self.scan.stored_pixels * self.gap
         for taps in self.rams.values():
             yield Memory("line buffers", self.bits * len(taps), self.gap)
             yield Logic.REGISTER, (1 + Ram.LATENCY) * self.gap.bit_length()
@@ -178,9 +178,8 @@ class SlidingPlan(Plan):
         counts += [self.width, self.words] * (rows.drain > 0) + [self.words] * (columns.drain > 0)
         yield Logic.COUNTER, sum(count.bit_length() + 1 for count in counts if count > 1) + rows.padded + columns.padded
         yield Logic.MUX, self.mirror_bits
-        # Neighbouring windows share the registers of the pixels that they have in common.
-        across = min(len(columns.sources), columns.taps * columns.pixels + columns.multiplexers)
-        never_padded = (rows.axis.ksize - rows.padded) * max(0, across - columns.padded)
-        yield Logic.MASK, (rows.axis.ksize * across - never_padded) * pixel
-        yield Logic.REGISTER, self.row_delays.bits + rows.axis.ksize * across * pixel
+        across = len(columns.distinct)
+        never_padded = (len(rows.distinct) - rows.padded) * (across - columns.padded)
+        yield Logic.MASK, (len(rows.distinct) * across - never_padded) * pixel
+        yield Logic.REGISTER, self.row_delays.bits + len(rows.distinct) * across * pixel
         yield Logic.REGISTER, self.column_delays.bits * (self.column_delays.input_time - self.row_delays.time)
