@@ -8,7 +8,9 @@ from amaranth import Module, ResetInserter, Signal
 from amaranth.sim import Simulator
 
 from convstream import reference
+from convstream.checks import draws
 from convstream_hdl import ConvLayer, ConvstreamError, Geometry, LayerPlan, WindowPlan
+from convstream_hdl.params import PAD_MODES
 from convstream_hdl.weights import Loaded
 from convstream_hdl.window.size import SETTLING_CYCLES
 from window_bench import check_generator
@@ -87,3 +89,15 @@ def test_a_layer_follows_its_size():
 def test_layers_that_count_whole_frames_are_refused(options, message):
     with pytest.raises(ConvstreamError, match=message):
         LayerPlan(geometry=Geometry(**FULL_HD, ksize=3), filters=1, runtime_size=True, **options)
+
+
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.ci] * (n >= 3)) for n in range(24)])
+def test_random_generators_at_their_smallest_and_a_random_size(seed):
+    random = Random(seed)
+    shape = draws.geometry(random)
+    sizes = {"height": shape.rows.size + 4, "width": 2 * shape.columns.size}
+    shape = shape.replace(**sizes, channels=random.choice([1, 2]), pad_mode=random.choice(PAD_MODES))
+    lanes = random.choice([shape.patch, draws.lanes(random, shape.patch, shape.columns.out)])
+    plan = WindowPlan(geometry=shape, element="u4", lanes=lanes, block=random.choice([None, 1]), runtime_size=True)
+    heights, widths = plan.sizes
+    check_generator(plan, random, [(heights[0], widths[0]), (random.choice(heights), random.choice(widths))], rounds=2)

@@ -20,6 +20,7 @@ Options = dict[str, Any]
 
 
 def geometry(random: Random) -> Geometry:
+    """A small image with any kernel, stride, dilation and uneven pads. Usual values are listed more than once."""
     while True:
         pad = random.choice([0, 1, 1, 2, 4])
         try:
@@ -37,16 +38,18 @@ def geometry(random: Random) -> Geometry:
 
 
 def element(random: Random) -> IntType:
+    """A type that a MAC array can multiply."""
     return IntType(random.choice([2, 3, 4, 4, 5, 8, 8, 8, 11, 16]), random.random() < 0.5)
 
 
 def lanes(random: Random, last_axis: int, row: int, likely: int = 1) -> int:
-    """Any count that the stream format allows."""
+    """Any number of lanes that a stream allows whose pixels have `last_axis` elements, with `row` pixels in a row."""
     count = random.choice([1, likely, random.randint(1, last_axis + 1), random.choice(divisors(last_axis)), 0])
     return count if count % last_axis else last_axis * random.choice([1, *divisors(row)[:3]])
 
 
 def weights(random: Random, shape: tuple[int, ...], kind: IntType) -> Any:
+    """An array of this type. Three in ten hold only the type's extremes, which fill the accumulators."""
     generator = np.random.default_rng(random.getrandbits(32))
     if random.random() < 0.3:
         return generator.choice([kind.min, kind.max], shape)
@@ -54,6 +57,7 @@ def weights(random: Random, shape: tuple[int, ...], kind: IntType) -> Any:
 
 
 def requantizing(random: Random, filters: int, sum_bits: int) -> Options:
+    """Options that requantize sums of about `sum_bits` bits, with a shift that leaves some results unclamped."""
     bits, output = random.choice([1, 3, 12, 31]), element(random)
     count = random.choice([1, filters])
     shift = max(0, bits + sum_bits - output.bits - 3)

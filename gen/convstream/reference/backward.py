@@ -22,7 +22,7 @@ def _geometry(shape: Sequence[int], ksize: Sizes, placement: Placement) -> Geome
 
 
 def _sum_type(terms: int, *factors: NDArray[Any]) -> type:
-    """int64 for integers, if no sum of so many products can overflow it."""
+    """The type of a sum of so many products: float64, or for integers int64, which it must not overflow."""
     if any(factor.dtype.kind not in "biu" for factor in factors):
         return np.float64
     if terms * np.prod([magnitude(factor) for factor in factors]) >= 2**63:
@@ -47,7 +47,7 @@ def _scatter(windows: NDArray[Any], geometry: Geometry, kind: type) -> NDArray[A
 
 
 def overlap(shape: Sequence[int], ksize: Sizes, **placement: Unpack[Placement]) -> NDArray[np.int64]:
-    """(H, W): how many windows read each pixel of an image of `shape`, (H, W, C)."""
+    """How many windows read each pixel of an image of `shape`, (H, W, C), as an array (H, W)."""
     geometry = _geometry(shape, ksize, placement).replace(channels=1)
     return _scatter(np.broadcast_to(1, (*geometry.out_size, *geometry.ksize, 1)), geometry, np.int64)[..., 0]
 

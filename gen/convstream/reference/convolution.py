@@ -23,6 +23,7 @@ class Placement(TypedDict, total=False):
 
 
 def _padded(x: ArrayLike, ksize: Sizes, pad_value: float, placement: Placement) -> tuple[NDArray[Any], Geometry]:
+    """The image with its padding, from `numpy.pad`, and its checked geometry."""
     image = np.asarray(x)
     if image.ndim < 3:
         raise ConvstreamError(f"an image must be shaped (..., height, width, channels), not {image.shape}")
@@ -35,7 +36,7 @@ def _padded(x: ArrayLike, ksize: Sizes, pad_value: float, placement: Placement) 
 
 
 def _windows(x: ArrayLike, ksize: Sizes, pad_value: float, placement: Placement) -> NDArray[Any]:
-    """A view shaped (..., Ho, Wo, C, R, S)."""
+    """Every window of the padded image, as a view shaped (..., Ho, Wo, C, R, S)."""
     image, geometry = _padded(x, ksize, pad_value, placement)
     rows, columns = geometry.rows, geometry.columns
     extent = [(axis.ksize - 1) * axis.dilation + 1 for axis in (rows, columns)]
@@ -73,6 +74,7 @@ def _operands(x: ArrayLike, weights: ArrayLike, groups: int) -> tuple[NDArray[An
 
 
 def magnitude(array: NDArray[Any]) -> float:
+    """The largest absolute value in `array`."""
     return max(abs(float(array.min(initial=0))), float(array.max(initial=0)))
 
 

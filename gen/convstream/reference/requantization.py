@@ -30,6 +30,7 @@ def requantize(sums: ArrayLike, rule: Requantization) -> NDArray[np.int64]:
 
 
 def _divide(values: NDArray[Any], divisor: NDArray[Any], rounding: str) -> NDArray[Any]:
+    """The quotient, rounded down or else to the nearest, with ties as `rounding` says."""
     quotient = values // divisor
     if rounding == "floor":
         return quotient

@@ -10,17 +10,19 @@ from ..errors import ConvstreamError, check_int
 from .integers import IntType
 
 MAX_LANES = 8192
+"""The most elements in a beat: more than a whole patch of 3 x 3 x 512."""
 MAX_SIGNAL_BITS = 65_000
 """Amaranth allows 65,536 bits in a signal, and in all of a design's inputs together. This leaves room for flags."""
 
 
 def ceil_div(count: int, size: int) -> int:
+    """How many pieces of `size` it takes to hold `count`."""
     return -(-count // size)
 
 
 @cache
 def divisors(number: int) -> tuple[int, ...]:
-    """In ascending order."""
+    """All divisors of `number`, in ascending order."""
     small = [n for n in range(1, isqrt(number) + 1) if number % n == 0]
     return tuple(sorted({*small, *(number // n for n in small)}))
 
@@ -51,20 +53,22 @@ class Framing:
 
     @property
     def pixels_per_beat(self) -> int:
+        """The whole pixels in a beat, or 1 if a pixel takes beats of its own."""
         return 1 if self.lanes % self.shape[-1] else self.lanes // self.shape[-1]
 
     @property
     def record(self) -> int:
-        """Elements from one forced start of a beat to the next."""
+        """The elements in a *record*: a pixel, or a beat's several pixels. Each record starts a new beat."""
         return self.shape[-1] * self.pixels_per_beat
 
     @property
     def beats(self) -> int:
+        """The beats in a frame."""
         return prod(self.shape) // self.record * ceil_div(self.record, self.lanes)
 
     @property
     def port_bits(self) -> int:
-        """The width of `tdata`: whole bytes."""
+        """The width of `tdata`, which is rounded up to whole bytes."""
         return ceil_div(self.lanes * self.type.bits, 8) * 8
 
     @property

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..errors import ConvstreamError
 
 MAX_BITS = 63
+"""Every value must fit NumPy's int64."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class IntType:
 
     @property
     def middle(self) -> int:
-        """Less this, the type's values are those of the signed type of its width."""
+        """The value to subtract that turns this type into the signed type of the same width."""
         return (self.min + self.max + 1) // 2
 
     @property

@@ -35,7 +35,7 @@ def hold(m: Module, target: Any, value: Any, enable: Value) -> None:
 
 
 class Rewire(wiring.Component):
-    """Gives `wires` of each payload, with no register."""
+    """Rearranges the bits of each beat, with no register. `wires` makes an output payload from an input payload."""
 
     i: stream.Interface
     o: stream.Interface
@@ -55,7 +55,7 @@ class Rewire(wiring.Component):
 
 
 class Stage(wiring.Component):
-    """One register for `valid` and the payload.
+    """A pipeline stage of one register for `valid` and the payload.
 
     At full rate, `o.ready` reaches `i.ready` through logic. `half_rate` cuts that path too, and passes
     a beat every second cycle at most.

@@ -61,12 +61,14 @@ class QueuePlan(Plan):
 
 
 class Fifo(wiring.Component):
-    """At least `depth` beats in a RAM, a beat a cycle. `i.ready` and `o.valid` come from registers.
+    """A queue of at least `depth` beats in a RAM, which passes a beat a cycle.
 
-    A gap that was on its way out when the sink stalled stays a gap, so a sink must always heed `o.valid`.
+    `i.ready` and `o.valid` come from registers. A gap that was on its way out when the sink stalled stays a gap,
+    so a sink must always heed `o.valid`.
     """
 
     LATENCY = 2 + Ram.LATENCY
+    """The cycles from a beat's entry to its offer: two to be counted as stored, and then the read."""
 
     i: stream.Interface
     o: stream.Interface
@@ -119,6 +121,7 @@ class ResultQueue(wiring.Component):
     """
 
     MOST_REGISTERS = 4
+    """A longer queue goes into a RAM."""
 
     reserve: Signal
     room: Signal

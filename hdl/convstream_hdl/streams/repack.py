@@ -27,10 +27,12 @@ class RepackPlan(Plan):
 
     @property
     def in_beats(self) -> int:
+        """The input beats in a record."""
         return ceil_div(self.record, self.in_lanes)
 
     @property
     def out_beats(self) -> int:
+        """The output beats in a record."""
         return ceil_div(self.record, self.lanes)
 
     @property
@@ -145,12 +147,14 @@ class Repacker(wiring.Component):
         """
         m = Module()
         plan = self.plan
+        # Lanes move in units of the two widths' common divisor. A beat brings `taken` units, and one removes `given`.
         unit_lanes = gcd(plan.in_lanes, plan.lanes)
         unit = unit_lanes * plan.element.bits
         taken, given = plan.in_lanes // unit_lanes, plan.lanes // unit_lanes
         # The record's last beat also uses up the zeros that fill its last input beat.
         given_last = plan.in_beats * taken - (plan.out_beats - 1) * given
         tail_bits = (plan.record - (plan.out_beats - 1) * plan.lanes) * plan.element.bits
+        # A record is ragged if its last beat is unlike the others, and only then are its beats counted.
         ragged = plan.record % plan.lanes != 0 or given_last != given
 
         beat = self.o.signature.create(path=("beat",))

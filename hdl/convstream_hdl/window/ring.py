@@ -24,8 +24,8 @@ class RingWindow(wiring.Component):
                 ^
         address unit -> wait until written
 
-    A tap waits only for its own word. The writer stays less than a ring ahead of the present window's
-    corner. `i.ready` is a register. `last` marks a frame's final beat.
+    A *tap* is one read. It waits only for its own word. The writer stays less than a ring ahead of the present
+    window's corner, which is its lowest address. `i.ready` is a register. `last` marks a frame's final beat.
 
     `o.ready` reaches the RAM and every counter. With `skid`, it reaches one register, which stalls them in its place.
     """

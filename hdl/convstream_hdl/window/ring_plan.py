@@ -27,6 +27,7 @@ class RingPlan(Plan):
     """Sizes a ring so that its writer and its reader can both move at an even pace, frame after frame.
 
     If such a schedule fits, neither side holds up the busier one, and a frame takes max(writes, reads) cycles.
+    A window's *corner* is its lowest address, and a *tap* is one read.
     """
 
     walk: ReadOrder
