@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
 
 from convstream_hdl.cells import Ram
+from convstream_hdl.cells.family import SHAPES_18K
 
 from ..resources import Resources
 from . import ecp5_ram
 from .pins import bus, pins
-from .vendor import GLOBAL_RESET_MODEL, SHAPES_18K, CellLibrary, ClockLimit, NetlistCell, RamCell, Router, VendorFamily
+from .vendor import GLOBAL_RESET_MODEL, CellLibrary, ClockLimit, NetlistCell, RamCell, Router, VendorFamily
 
 _BLOCK_RAM_MHZ = 211.9
 """At speed grade 6, a block RAM's clock must be high and low for 2,359 ps each (Project Trellis's timing data)."""
@@ -50,6 +51,7 @@ class Ecp5(VendorFamily):
 
     typical_chip = Resources(luts=83640, flip_flops=83640, block_rams=208, dsps=156)  # LFE5U-85F
     assumed_mhz = 100.0
+    has_lut_ram = True
     ram_cells = (RamCell(4, {16: 4}, luts=6), RamCell(128, SHAPES_18K, block_rams=1, enable_bits=9))
 
     device = "ECP5 LFE5U-85F, speed grade 6"

@@ -8,10 +8,10 @@ from amaranth.utils import ceil_log2
 from numpy.typing import NDArray
 
 from convstream_hdl.cells import Ram
+from convstream_hdl.cells.family import SHAPES_18K
 from convstream_hdl.params import ceil_div
 
 from .pins import bus, pins
-from .vendor import SHAPES_18K
 
 _INITS = [f"INITVAL_{row:02X}" for row in range(64)]
 _SETTINGS = {"REGMODE_A": "OUTREG", "REGMODE_B": "OUTREG", "CSDECODE_A": "0b000", "CSDECODE_B": "0b000"}

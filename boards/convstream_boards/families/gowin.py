@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
 
+from convstream_hdl.cells.family import SHAPES_18K
 from convstream_hdl.cells.pipeline import fitted
 
 from ..resources import Resources
-from .vendor import GLOBAL_RESET_MODEL, SHAPES_18K, CellLibrary, NetlistCell, RamCell, RegisteredDelays, VendorFamily
+from .vendor import GLOBAL_RESET_MODEL, CellLibrary, NetlistCell, RamCell, RegisteredDelays, VendorFamily
 
 _MULTIPLIERS = {9: "MULT9X9", 18: "MULT18X18"}
 """The multiplier cell for each width of operand."""
@@ -49,6 +50,7 @@ class Gowin(VendorFamily):
 
     typical_chip = Resources(luts=8640, flip_flops=6480, block_rams=26, dsps=20)  # GW1NR-9
     assumed_mhz = 27.0
+    has_lut_ram = True
     ram_cells = (RamCell(4, {16: 4}, luts=6), RamCell(128, SHAPES_18K, block_rams=1, enable_bits=9))
     narrowest_dsp = (4, 8)
     # Two DSPs form a macro, which is all 9 x 9 or all 18 x 18. A design with both kinds may leave one DSP unusable.

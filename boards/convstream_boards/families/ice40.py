@@ -59,6 +59,7 @@ class Ice40(VendorFamily):
 
     typical_chip = Resources(luts=5280, flip_flops=5280, block_rams=30, dsps=8)  # UP5K
     assumed_mhz = 24.0
+    block_ram_shapes = {256: 16, 512: 8, 1024: 4, 2048: 2}
     ram_cells = (
         RamCell(64, {256: 16}, block_rams=1, enable_bits=1),
         RamCell(64, {512: 8, 1024: 4, 2048: 2}, block_rams=1),

@@ -13,9 +13,6 @@ from ..resources import Resources
 NetlistCell = Mapping[str, Any]
 """One cell of a netlist in Yosys's JSON format, with its `type`, `parameters` and `connections`."""
 
-SHAPES_18K = {512: 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2, 16384: 1}
-"""The width at each depth of an 18-Kbit block RAM, which is the same for every vendor that has one."""
-
 
 @dataclass(frozen=True)
 class RamCell:

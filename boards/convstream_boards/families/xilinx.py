@@ -3,8 +3,10 @@
 # The class's tables are constants, which VendorFamily declares.
 # ruff: noqa: RUF012
 
+from convstream_hdl.cells.family import SHAPES_18K
+
 from ..resources import Resources
-from .vendor import SHAPES_18K, CellLibrary, RamCell, VendorFamily
+from .vendor import CellLibrary, RamCell, VendorFamily
 
 _SHAPES_36K = {512: 72} | {2 * depth: width for depth, width in SHAPES_18K.items()}
 _LUT_RAMS = {"RAM32M": 4, "RAM64M": 4, "RAM32X1S*": 1, "RAM64X1S*": 1, "RAM128X1S*": 2, "RAM256X1S*": 4}
@@ -25,6 +27,7 @@ class Xilinx(VendorFamily):
 
     typical_chip = Resources(luts=20800, flip_flops=41600, block_rams=100, dsps=90)  # XC7A35T
     assumed_mhz = 100.0
+    has_lut_ram = True
     ram_cells = (
         RamCell(8, {32: 6, 64: 3}, luts=4),
         RamCell(129, SHAPES_18K, block_rams=1, enable_bits=9),

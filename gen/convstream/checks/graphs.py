@@ -43,4 +43,4 @@ def network(random: Random) -> dict[str, Any]:
         plan.multipliers > MOST_MULTIPLIERS and period < planner.slowest
     ):
         period += period // 2 + 1
-    return {"period": period, "minimize": minimize} | stored(graph)
+    return {"period": period, "minimize": minimize, "luts_per_block_ram": random.choice([0, 20, 500])} | stored(graph)

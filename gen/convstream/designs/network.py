@@ -13,7 +13,8 @@ from ..estimate import Budget
 from ..files import ArraySource, PathLike
 from ..models.graph import Graph
 from ..models.host import Mean, Std
-from ..models.planner import OBJECTIVES, Planner
+from ..models.planner import OBJECTIVES, Choice, Planner
+from ..models.search import search
 from ..models.storing import restored, stored
 from ..models.summary import layer_rows, summary
 from ..names import check_name
@@ -49,21 +50,19 @@ class CompileOptions(StreamOptions, BudgetOptions):
 
 
 class NetworkDesign(Design):
-    """`request` holds the budget's options as they were given, and `period` and `minimize` what they led to."""
+    """`request` holds the budget's options as they were given, and `choice` what they led to."""
 
     kind = "network"
 
-    def __init__(
-        self, planner: Planner, request: dict[str, Any], period: int, minimize: str, options: StreamOptions
-    ) -> None:
-        if (plan := planner.at(period, minimize)) is None:
-            raise ConvstreamError(f"this model cannot take a frame every {period} cycles")
+    def __init__(self, planner: Planner, request: dict[str, Any], choice: Choice, options: StreamOptions) -> None:
+        if (plan := planner.at(*choice)) is None:
+            raise ConvstreamError(f"this model cannot take a frame every {choice.period} cycles")
         self.graph, self.plan, self.budget = planner.graph, plan, Budget(**request, target=planner.family.name)
         self.ends = self.graph.ends
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.outputs[0], plan.cycles_per_frame, plan.multipliers
         self.most_latency = plan.most_latency
-        self.request, self._choices = request, {"period": period, "minimize": minimize}
+        self.request, self._choices = request, choice._asdict()
         super().__init__(StreamOptions(**options.given(StreamOptions)), target=planner.family.name)
 
     @property
@@ -78,15 +77,11 @@ class NetworkDesign(Design):
         )
         request, period = stored.pop("request", {}), stored.pop("period")
         minimize = stored.pop("minimize" if "minimize" in stored else "sparing")  # as format 1 called it
+        price = check_int("luts_per_block_ram", stored.pop("luts_per_block_ram", 0), 0, 1 << 32)
         budget = Budget(**request, target=options.target)
         planner = Planner(restored(**stored), budget.target, budget.family)
-        return cls(
-            planner,
-            request,
-            check_int("period", period, 1, 1 << 62),
-            check_choice("minimize", minimize, OBJECTIVES),
-            options,
-        )
+        choice = Choice(check_int("period", period, 1, 1 << 62), check_choice("minimize", minimize, OBJECTIVES), price)
+        return cls(planner, request, choice, options)
 
     def datapath(self) -> Network:
         return Network(self.plan)
@@ -104,7 +99,7 @@ class NetworkDesign(Design):
     @cached_property
     def layers(self) -> list[dict[str, Any]]:
         """The rows of the plan's table."""
-        return layer_rows(self.graph, self.plan)
+        return layer_rows(self.graph, self.plan, self.budget.family)
 
     def facts(self) -> dict[str, Any]:
         ends = {"input": self.graph.ends.input, "output": self.graph.ends.output}
@@ -135,4 +130,4 @@ def compile_model(options: CompileOptions) -> NetworkDesign:
         smallest = planner.smallest()
         least = smallest.multipliers + smallest.multipliers_in_logic
         budget = Budget(target=budget.target, multipliers=max(USUAL_MULTIPLIERS, least))
-    return NetworkDesign(planner, request, *planner.within(budget), options)
+    return NetworkDesign(planner, request, search(planner, budget), options)

@@ -68,7 +68,7 @@ module {{name}} (
   input w_en, input [{{address}}:0] w_addr, input [{{top}}:0] w_data,
   input r_en, input [{{address}}:0] r_addr, output reg [{{top}}:0] r_data
 );
-  (* no_rw_check *) reg [{{top}}:0] words [0:{{last}}];
+  (* no_rw_check{{style}} *) reg [{{top}}:0] words [0:{{last}}];
   always @(posedge clk) begin
     {_READ}
     {_WRITE}
@@ -101,11 +101,13 @@ class MemoryPlatform:
             name = f"{self.top}__ram_{ram.depth}x{ram.width}"
             ports |= {"i_w_en": ram.w_en, "i_w_addr": ram.w_addr, "i_w_data": ram.w_data}
             start = _SIMULATION_ONLY.format((_ZERO_OUTPUT + _ZERO_WORDS).format(**sizes))
-            self.modules[name] = _RAM.format(name=name, start=start, **sizes)
+            style = ', ram_style = "distributed"' * ram.in_logic
+            self.modules[name] = _RAM.format(name=name, style=style, start=start, **sizes)
         else:
             lines = hex_lines(ram.contents, ram.width)
             name = f"{self.top}__rom_{hashlib.sha256(b'%d %b' % (ram.width, lines)).hexdigest()[:12]}"
             style = '(* rom_style = "block" *) ' if ram.depth > (ram.family.most_rom_in_logic or ram.depth) else ""
+            style = '(* syn_romstyle = "logic" *) ' if ram.in_logic else style
             start = _SIMULATION_ONLY.format(_ZERO_OUTPUT.format(**sizes))
             contents = self._contents(name, ram, lines)
             self.modules[name] = _ROM.format(name=name, style=style, contents=contents, start=start, **sizes)

@@ -17,6 +17,18 @@ from .model import estimate
 MAX_CELLS = 10**8
 """More LUTs or block RAMs than any chip has."""
 
+_PRICE_STEP = 1.25
+_PRICE_STEPS = 20
+
+
+def block_ram_prices(family: str) -> list[int]:
+    """The values of `Family.luts_per_block_ram` that planners try, in rising order.
+
+    They start at a quarter of a typical chip's LUTs for each block RAM, which takes only bargains, and end at 17 times.
+    """
+    chip = vendor_family(family).typical_chip
+    return [round(chip.luts / chip.block_rams / 4 * _PRICE_STEP**step) for step in range(_PRICE_STEPS)]
+
 
 def check_rate(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not isfinite(value) or value <= 0:
@@ -24,11 +36,16 @@ def check_rate(name: str, value: object) -> float:
     return float(value)
 
 
-def area(design: Resources, family: str) -> float:
-    """One number for size: the shares of a typical chip of `family` that the design takes, added up."""
+def area(design: Resources, family: str, luts_per_block_ram: int = 0) -> float:
+    """One number for size: the shares of a typical chip of `family` that the design takes, added up.
+
+    A block RAM counts as at least `luts_per_block_ram` LUTs.
+    """
     chip = vendor_family(family).typical_chip
     logic = max(design.luts / chip.luts, design.flip_flops / chip.flip_flops)
-    return logic + design.block_rams / chip.block_rams + design.dsps / chip.dsps
+    return (
+        logic + design.block_rams * max(1 / chip.block_rams, luts_per_block_ram / chip.luts) + design.dsps / chip.dsps
+    )
 
 
 @dataclass(frozen=True, init=False)
@@ -109,23 +126,34 @@ class Budget:
         return self.mhz * 1e6 / cycles
 
     def allows(self, design: Resources) -> bool:
-        return not self._excesses(design) and (self.board is None or self.board.fits(design))
+        return max(self.load(design).values()) <= 1
+
+    def load(self, design: Resources) -> dict[str, float]:
+        """The share of each limited resource that a design takes. Up to 1, it is allowed."""
+        shares = self.board.load(design) if self.board else {}
+        for used, what, most in self._limits(design):
+            shares[what] = max(shares.get(what, 0), used / (most or 0.5))  # a limit of none is exceeded by one
+        return shares
+
+    def lacks_only_block_ram(self, design: Resources) -> bool:
+        """Whether trading block RAMs for logic might make a design allowed that is not."""
+        return [what for what, share in self.load(design).items() if share > 1] == ["block RAMs"]
 
     def shortage(self, design: Resources) -> str:
         """What a design that is not allowed needs, such as "130% of the block RAMs of the icebreaker"."""
         if self.board and not self.board.fits(design):
             return f"{self.board.shortage(design)} of the {self.board.name}"
-        return " and ".join(self._excesses(design))
+        excesses = [(used, what, most) for used, what, most in self._limits(design) if used > most]
+        return " and ".join(f"{used:,} {what}, of {most:,} allowed" for used, what, most in excesses)
 
-    def _excesses(self, design: Resources) -> list[str]:
+    def _limits(self, design: Resources) -> list[tuple[int, str, int]]:
+        """What the design uses of each resource that has a limit besides the board's, its name, and that limit."""
         limits = [
             (design.dsps, "multipliers", self.most_multipliers),
             (design.luts, "LUTs", self.luts),
             (design.block_rams, "block RAMs", self.block_rams),
         ]
-        return [
-            f"{used:,} {what}, of {most:,} allowed" for used, what, most in limits if most is not None and used > most
-        ]
+        return [(used, what, most) for used, what, most in limits if most is not None]
 
     def too_slow(self, what: str, cycles: int) -> str:
         """The message for `what`, a layer or a model, if it takes at least `cycles` for a frame and misses `fps`."""

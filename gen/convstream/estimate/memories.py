@@ -6,8 +6,9 @@ Yosys prices each way to build a memory and takes the cheapest. This module repe
 from functools import lru_cache
 from typing import NamedTuple
 
-from convstream_boards.families import FAMILIES, VENDOR_FAMILIES
+from convstream_boards.families import VendorFamily
 from convstream_boards.families.vendor import RamCell
+from convstream_hdl import Family
 from convstream_hdl.params import ceil_div
 
 _ROM_BIT_COST = 1 / 16
@@ -28,16 +29,20 @@ class _Way(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 16)
-def memory_terms(width: int, depth: int, rom: bool, family: str, target: str) -> dict[str, float]:
+def memory_terms(width: int, depth: int, rom: bool, family: VendorFamily, target: Family) -> dict[str, float]:
     """`block_rams`, and the terms of the logic around them, for a memory on a chip of `family`.
 
     `target` is the family that the design was generated for, which may place block RAMs itself, or ask for them.
     """
-    if blocks := FAMILIES[target].placed_block_rams(width, depth, rom=rom):
+    if target.keeps_in_logic(width, depth, rom=rom):
+        cells = [] if rom else [cell for cell in family.ram_cells if not cell.block_rams]
+        ways = [_in_cells(width, depth, rom, cell, *shape) for cell in cells for shape in cell.shapes.items()]
+        return min(ways, key=lambda way: way.cost, default=_in_logic(width, depth, rom)).terms
+    if blocks := target.placed_block_rams(width, depth, rom=rom):
         return {"block_rams": blocks, "mux": width * (depth > _SHALLOWEST_BLOCK and depth.bit_count() > 1)}
-    most = FAMILIES[target].most_rom_in_logic if rom else None
+    most = target.most_rom_in_logic if rom else None
     ways = [] if most and depth > most else [_in_logic(width, depth, rom)]
-    for cell in VENDOR_FAMILIES[family].ram_cells:
+    for cell in family.ram_cells:
         if cell.block_rams or not rom:
             ways += [_in_cells(width, depth, rom, cell, *shape) for shape in cell.shapes.items()]
     return min(ways, key=lambda way: way.cost).terms

@@ -1,7 +1,7 @@
 """LUTs, flip-flops, block RAMs and DSPs, without synthesis: a plan's Cost, priced for one FPGA family."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
@@ -16,10 +16,13 @@ from convstream_hdl.cost import Cost, Logic, Memory, Plan
 from .memories import memory_terms
 
 
-def estimate(plan: Plan, family: str | Family | None = None) -> Resources:
-    """What any plan takes on a chip of `family`, which defaults to the plan's own, and to ecp5 for a generic plan."""
-    chips, target = _families(plan, family)
-    totals, prices = amounts(plan, chips), coefficients()[chips.name]
+def estimate(plan: Plan, family: str | Family | None = None, target: Family | None = None) -> Resources:
+    """What any plan takes on a chip of `family`, which defaults to the plan's own, and to ecp5 for a generic plan.
+
+    `target` is the family that the hardware is generated for, if the plan does not name it. It defaults to `family`.
+    """
+    chips, target = _families(plan, family, target)
+    totals, prices = amounts(plan, chips, target), coefficients()[chips.name]
     luts, flip_flops = (
         round(sum([totals[term] * price for term, price in prices[resource].items()]))
         for resource in ("luts", "flip_flops")
@@ -28,9 +31,18 @@ def estimate(plan: Plan, family: str | Family | None = None) -> Resources:
     return Resources(luts, flip_flops, int(totals["block_rams"]), dsps)
 
 
-def amounts(plan: Plan, family: str | Family | None = None) -> dict[str, float]:
+def block_rams_by_purpose(plan: Plan, family: str | Family | None = None) -> Counter[str]:
+    """The block RAMs that `estimate` counts, by what they hold."""
+    chips, target = _families(plan, family, None)
+    blocks: Counter[str] = Counter()
+    for memory in plan.cost.memories:
+        blocks[memory.purpose] += int(_memory_terms(memory, chips, target).get("block_rams", 0))
+    return +blocks
+
+
+def amounts(plan: Plan, family: str | Family | None = None, target: Family | None = None) -> dict[str, float]:
     """How much of each kind of Logic a plan takes once its memories are built, and its `block_rams`."""
-    chips, target = _families(plan, family)
+    chips, target = _families(plan, family, target)
     totals: dict[str, float] = defaultdict(float, plan.cost.logic.items())
     for memory in plan.cost.memories:
         terms = _memory_terms(memory, chips, target)
@@ -48,15 +60,15 @@ def coefficients() -> dict[str, dict[str, dict[str, float]]]:
     return json.loads(files(__package__).joinpath("coefficients.json").read_bytes())
 
 
-def _families(plan: Plan, family: str | Family | None) -> tuple[VendorFamily, Family]:
-    """The family of the chip, and the one that the plan is generated for. A plan that names none suits the chip."""
-    target: Family | None = getattr(plan, "family", None)
+def _families(plan: Plan, family: str | Family | None, target: Family | None) -> tuple[VendorFamily, Family]:
+    """The family of the chip, and the one that the plan is generated for."""
+    target = getattr(plan, "family", target)
     chips = vendor_family(family or target or "generic")
     return chips, target or chips
 
 
 def _memory_terms(memory: Memory, chips: VendorFamily, target: Family) -> dict[str, float]:
-    return memory_terms(memory.width, memory.depth, memory.rom, chips.name, target.name)
+    return memory_terms(memory.width, memory.depth, memory.rom, chips, target)
 
 
 def _narrow_products(cost: Cost, chips: VendorFamily, target: Family) -> Iterator[tuple[int, int]]:

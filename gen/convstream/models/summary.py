@@ -1,24 +1,41 @@
 """A network's plan as a table."""
 
+from collections import Counter
 from typing import Any
 
+from convstream_boards import Resources
 from convstream_hdl import Framing
 from convstream_hdl.network import NetworkPlan
 
 from ..estimate import Budget, estimate
+from ..estimate.model import block_rams_by_purpose
 from .ends import End
 from .graph import Graph
 
 _NAME_WIDTH = 32
 
 
-def layer_rows(graph: Graph, plan: NetworkPlan) -> list[dict[str, Any]]:
-    """JSON values for each layer. Layer 0 stands for the input among `sources`."""
-    rows = []
+def layer_sizes(plan: NetworkPlan, family: str) -> list[Resources]:
+    """The estimate for each layer on a chip of `family`, with the FIFOs at its inputs."""
+    return [
+        sum((estimate(part, family, plan.family) for part in (node, *links)), Resources())
+        for node, links in zip(plan.nodes, plan.links, strict=True)
+    ]
+
+
+def memory_uses(blocks: Counter[str]) -> str:
+    """Such as "weights (36), line buffers (9)"."""
+    return ", ".join(f"{purpose} ({count:,})" for purpose, count in blocks.most_common())
+
+
+def layer_rows(graph: Graph, plan: NetworkPlan, family: str) -> list[dict[str, Any]]:
+    """JSON values for each layer. Layer 0 stands for the input among `sources`. Sizes are estimated on `family`."""
+    rows, sizes = [], layer_sizes(plan, family)
     for number, (layer, node, links) in enumerate(zip(graph.layers, plan.nodes, plan.links, strict=True), 1):
         row = {"layer": number, "operator": layer.title, "tensor": layer.name, "sources": list(layer.sources)}
         row |= {"shape": list(layer.output.shape), "lanes": node.output.lanes, "macs": 0} | node.facts()
         row |= {"multipliers": node.multipliers, "fifo_depths": [link.depth for link in links], "cycles": node.cycles}
+        row |= {"luts": sizes[number - 1].luts, "block_rams": sizes[number - 1].block_rams}
         rows.append(row | {"bottleneck": node.cycles == plan.cycles_per_frame})
     return rows
 
@@ -42,6 +59,8 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         "Output": "x".join(map(str, row["shape"])),
         "simd x pe": f"{row['simd']} x {row['pe']} {row['algorithm']}" if "simd" in row else "",
         " Mult": str(row["multipliers"] or ""),
+        " LUTs": f"{row['luts']:,}",
+        " RAM": str(row["block_rams"] or ""),
         " FIFO": ",".join(map(str, row["fifo_depths"])) if any(row["fifo_depths"]) else "",
         " Cycles": f"{row['cycles']:,}",
         "": "<" * row["bottleneck"],
@@ -50,7 +69,7 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
 
 
 def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
-    rows = [_cells(row) for row in layer_rows(graph, plan)]
+    rows = [_cells(row) for row in layer_rows(graph, plan, budget.family)]
     rows.insert(0, {heading: heading.strip() for heading in rows[0]})
     widths = {heading: max(len(row[heading]) for row in rows) for heading in rows[0]}
     table = [
@@ -73,4 +92,6 @@ def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
         "multipliers": str(plan.multipliers),
         "estimate": f"{estimate(plan, budget.family)} on {budget.family}",
     }
+    if blocks := block_rams_by_purpose(plan, budget.family):
+        facts["block RAMs"] = memory_uses(blocks)
     return "\n".join([*(f"  {line}".rstrip() for line in table), "", *(f"  {k:<18}{v}" for k, v in facts.items())])

@@ -1,6 +1,6 @@
 """What the blocks ask of an FPGA family, and the portable answers, which vendor families refine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,6 +14,9 @@ from .pipeline import Pipeline, Timed, delayed, to_signed
 
 if TYPE_CHECKING:
     from .memory import Ram
+
+SHAPES_18K = {512: 36, 1024: 18, 2048: 9, 4096: 4, 8192: 2, 16384: 1}
+"""The width at each depth of an 18-Kbit block RAM, which is the same for every vendor that has one."""
 
 _PORTABLE = ContextVar("portable", default=False)
 
@@ -48,8 +51,16 @@ class Family:
     """Whether `products` instantiates vendor cells, which hold the multiplier's registers. If not, synthesis infers."""
     keeps_products: ClassVar[bool] = True
     """Whether inferred products are marked `keep`, which any Verilog that may meet `synth_ice40 -dsp` needs."""
+    block_ram_shapes: ClassVar[Mapping[int, int]] = SHAPES_18K
+    """The width in bits at each depth that a block RAM offers."""
+    has_lut_ram: ClassVar[bool] = False
+    """Whether LUTs can serve as RAM on every chip that a design for this family may meet."""
     LATENCY: ClassVar[int] = 3
     """The cycles that one DSP takes: a register each for the operands, the product and the result."""
+
+    luts_per_block_ram: int = 0
+    """The LUTs that a design spends to save one block RAM, by building small memories from logic and by packing
+    weights. With 0 it spends none. A planner that is short of block RAM uses a copy of its family with more."""
 
     @property
     def cells(self) -> "Family":
@@ -99,6 +110,17 @@ class Family:
             cast(Signal, product).attrs["keep"] = 1
         return delayed(m, product if c is None else product + delayed(m, c, 2, "dsp_c"), 1, "dsp_p")
 
+    def block_rams(self, width: int, depth: int, *, rom: bool) -> int:
+        """The block RAMs that a memory would take. Synthesis puts banks of a deep one side by side."""
+        inferred = (ceil_div(ceil_div(depth, rows) * width, bits) for rows, bits in self.block_ram_shapes.items())
+        return self.placed_block_rams(width, depth, rom=rom) or min(inferred)
+
+    def keeps_in_logic(self, width: int, depth: int, *, rom: bool) -> bool:
+        """Whether a memory is built from LUTs because its block RAMs are worth more than those."""
+        if not self.luts_per_block_ram or not (rom or self.has_lut_ram):
+            return False
+        return logic_luts(width, depth, rom=rom) <= self.luts_per_block_ram * self.block_rams(width, depth, rom=rom)
+
     def placed_block_rams(self, width: int, depth: int, *, rom: bool) -> int:
         """The block RAMs that the family instantiates for a memory. With 0, synthesis infers that memory."""
         return 0
@@ -110,6 +132,12 @@ class Family:
     def models(self) -> dict[str, str]:
         """Verilog simulation models of the vendor cells that this family instantiates, by cell name."""
         return {}
+
+
+def logic_luts(width: int, depth: int, *, rom: bool) -> float:
+    """Roughly the LUT4s of a memory in logic. Each 16 bits take one, or one and a half as RAM, and a multiplexer."""
+    banks = ceil_div(depth, 16)
+    return banks * (width if rom else 6 * ceil_div(width, 4)) + (banks - 1) * width * 0.9
 
 
 def limb_bits(bits: int, most: int) -> list[int]:

@@ -39,6 +39,7 @@ class Ram(wiring.Component):
 
     def __init__(self, *, width: int, depth: int, family: Family, contents: NDArray[np.uint64] | None = None) -> None:
         self.width, self.depth, self.family, self.contents = width, depth, family, contents
+        self.in_logic = family.keeps_in_logic(width, depth, rom=contents is not None)
         address = range(max(depth, 2))
         super().__init__(
             {
@@ -52,7 +53,8 @@ class Ram(wiring.Component):
         )
 
     def elaborate(self, platform: Any) -> Module:
-        if self.family.cells.placed_block_rams(self.width, self.depth, rom=self.contents is not None):
+        rom = self.contents is not None
+        if not self.in_logic and self.family.cells.placed_block_rams(self.width, self.depth, rom=rom):
             return self.family.block_ram(self)
         m = Module()
         word = Signal(self.width)

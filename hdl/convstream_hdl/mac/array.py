@@ -1,15 +1,17 @@
 """The multiply-accumulate (MAC) array."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from amaranth import Const, Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from numpy.typing import ArrayLike
 
 from ..cells import Pipeline, Timed, delayed, rom
+from ..cells.memory import lanes_of
 from ..cells.pipeline import centred, wrapped
 from ..errors import ConvstreamError
 from ..labels import each
@@ -18,6 +20,7 @@ from ..params.framing import lane_stream
 from ..streams import Loops, ResultQueue, chain
 from ..window import Reorder
 from .plan import HELD_BIAS_TYPE, TABLE_LATENCY, MacPlan
+from .weight_rom import Bits, row_counter, table_bits
 
 
 class MacDatapath(wiring.Component):
@@ -142,22 +145,37 @@ class MacArray(MacDatapath):
         ):
             if array.shape != shape:
                 raise ConvstreamError(f"{name} must be shaped {shape}, not {array.shape}")
-        super().__init__(plan.with_weights(self.weights), plan.modulo or plan.sum_type(self.weights, self.bias))
+        sum_type = plan.modulo or plan.sum_type(self.weights, self.bias)
+        biased = plan.biased or bool(self.bias.any())
+        super().__init__(replace(plan.with_weights(self.weights), modulo=sum_type, biased=biased), sum_type)
+        self._offsets = Signal(plan.out_lanes * sum_type.bits, name="offsets", reset_less=True)
+        """Where the pieces are shifted together, if the offsets come with the weights."""
 
     def next_weights(self, m: Module, step: Value) -> Sequence[Value]:
-        table = self.plan.weight_table(self.weights)
-        return rom(
-            m, "weights", table, self.plan.weight_type, row_counter(m, "weight", len(table), step), self.plan.family
-        )
+        plan, table = self.plan, self.plan.weight_table(self.weights)
+        if not (plan.offset_columns or plan.weight_rom.packing) or plan.constants:
+            return rom(m, "weights", table, plan.weight_type, row_counter(m, "weight", len(table), step), plan.family)
+        bits = table_bits(table, plan.weight_type)
+        row = plan.weight_rom.read(m, np.hstack([bits, self._offset_pieces()]), step)
+        if plan.offset_columns:
+            # The pieces wait, so that the last is in just when the offsets are due.
+            lag = plan.latency - TABLE_LATENCY - 2
+            piece = delayed(m, row[bits.shape[1] :], lag, "offset_piece")
+            with m.If(delayed(m, step, TABLE_LATENCY + lag, "active", reset=True)):
+                m.d.sync += self._offsets.eq(Cat(self._offsets, piece)[len(piece) :])
+        return lanes_of(row[: bits.shape[1]], plan.weight_type)
+
+    def _offset_pieces(self) -> Bits:
+        """The weight ROM's extra columns. A pass's offsets end with the top of its last row."""
+        plan = self.plan
+        if not plan.offset_columns:
+            return np.zeros((plan.cycles, 0), np.uint8)
+        bits = table_bits(plan.offset_table(self.weights, self.bias), self.sum_type)
+        unused = plan.offset_columns * plan.beats_per_pass - bits.shape[1]
+        return np.pad(bits, [(0, 0), (unused, 0)]).reshape(plan.cycles, plan.offset_columns)
 
     def next_offsets(self, m: Module, step: Value) -> Sequence[Value]:
+        if self.plan.offset_columns:
+            return lanes_of(self._offsets, self.sum_type)
         table = self.plan.offset_table(self.weights, self.bias)
         return rom(m, "offsets", table, self.sum_type, row_counter(m, "offset", len(table), step), self.plan.family)
-
-
-def row_counter(m: Module, name: str, rows: int, step: Value) -> Value:
-    """The number of each step's row, a cycle after the step."""
-    if rows == 1:
-        return Const(0, 1)
-    m.submodules[f"{name}_rows"] = loops = Loops({"row": rows}, delayed(m, step, 1, f"{name}_step", reset=True))
-    return loops.index("row")

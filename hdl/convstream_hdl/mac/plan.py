@@ -17,6 +17,7 @@ from ..streams import QueuePlan
 from ..window import ReorderPlan
 from .constants import Constants
 from .schemes import PRODUCTS, Scheme, cheapest
+from .weight_rom import WeightRomPlan
 
 MAX_MACS = 16_384
 """The most multiply-accumulates a cycle: several times what the largest supported chip can do."""
@@ -234,6 +235,26 @@ class MacPlan(Plan):
         """Whether anything is added to the accumulators' totals: a bias, or the scheme's correction."""
         return self.biased or self.scheme.needs_correction
 
+    @cached_property
+    def offset_columns(self) -> int:
+        """The extra columns of the weight ROM that bring each pass's offsets, a piece with every row, or else 0.
+
+        Block RAMs are 9 bits wide and often part empty, so this can be cheaper than a ROM of offsets.
+        """
+        if not (self.family.luts_per_block_ram and self.has_offsets and self.passes > 1 and self.beats_per_pass > 1):
+            return 0
+        width, offset_bits = self.macs * self.weight_type.bits, self.out_lanes * self.result_type.bits
+        columns = ceil_div(offset_bits, self.beats_per_pass)
+        together, weights, offsets = (
+            WeightRomPlan(*size, self.family).price
+            for size in ((width + columns, self.cycles), (width, self.cycles), (offset_bits, self.passes))
+        )
+        return columns if self.constants is None and together + offset_bits < weights + offsets else 0
+
+    @property
+    def weight_rom(self) -> WeightRomPlan:
+        return WeightRomPlan(self.macs * self.weight_type.bits + self.offset_columns, self.cycles, self.family)
+
     def parts(self) -> Parts:
         yield from self.datapath_parts()
         yield from self.table_parts(rom=True)
@@ -254,10 +275,13 @@ class MacPlan(Plan):
 
     def table_parts(self, *, rom: bool) -> Parts:
         """The memories for `weight_table` and `offset_table`. A table that never varies needs none."""
+        offset_bits = self.out_lanes * self.result_type.bits
         if self.cycles > 1 and self.constants is None:
-            yield Memory("weights", self.macs * self.weight_type.bits, self.cycles, rom)
-        if self.passes > 1 and self.has_offsets:
-            yield Memory("tables", self.out_lanes * self.result_type.bits, self.passes, rom)
+            yield self.weight_rom if rom else Memory("weights", self.macs * self.weight_type.bits, self.cycles)
+        if rom and self.offset_columns:
+            yield Logic.REGISTER, offset_bits + self.offset_columns * self.scheme.latency
+        elif self.passes > 1 and self.has_offsets:
+            yield Memory("tables", offset_bits, self.passes, rom)
 
     def sum_type(self, weights: NDArray[np.int64], bias: NDArray[np.int64] | int = 0) -> IntType:
         """The narrowest type that holds every sum for `weights`, which are shaped (filters, length)."""

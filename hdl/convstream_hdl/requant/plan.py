@@ -16,6 +16,7 @@ from ..params.integers import MAX_BITS
 from ..streams import QueuePlan
 from .rule import Requantization
 from .scaling import Scaling, scaling_of
+from .serial import SerialPlan
 
 MOST_LOGIC_BITS = 4
 """Digits this narrow are multiplied by adders, not by a DSP."""
@@ -63,8 +64,16 @@ class RequantPlan(Plan):
         return IntType.holding(min(self.scaling.offsets), max(self.scaling.offsets))
 
     @cached_property
+    def serial(self) -> SerialPlan | None:
+        """A far smaller design, which takes the place of the pipeline wherever it keeps up."""
+        serial = SerialPlan(self)
+        return serial if self.scaling.bits > MOST_LOGIC_BITS and serial.applies else None
+
+    @cached_property
     def steps(self) -> int:
         """The cycles that a beat takes: the fewest that give the smallest multiplier that the interval allows."""
+        if self.serial:
+            return self.serial.steps
         bits = self.scaling.bits
 
         def size(steps: int) -> tuple[int, int]:
@@ -108,6 +117,8 @@ class RequantPlan(Plan):
     @property
     def latency(self) -> int:
         """Cycles from taking a beat to its results' arrival at the output queue."""
+        if self.serial:
+            return self.steps - 1
         if self.dsps:
             product = self.family.multiply_latency(self.biased_type.bits, self.digit_bits + 1)
         else:
@@ -118,6 +129,9 @@ class RequantPlan(Plan):
         return self.steps + Ram.LATENCY + product + sum(options) + self.barrel_stages + ROUND_AND_CLAMP_CYCLES
 
     def parts(self) -> Parts:
+        return self.serial.parts() if self.serial else self._pipeline_parts()
+
+    def _pipeline_parts(self) -> Parts:
         lanes, rule, stages = self.lanes, self.rule, self.barrel_stages
         value_bits, output_bits = self.biased_type.bits - self.ignored_bits, self.output_type.bits
         (least, most), result_bits = self.reach, IntType.holding(*self.reach).bits

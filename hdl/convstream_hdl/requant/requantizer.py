@@ -41,6 +41,9 @@ class Requantizer(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         plan, pipe = self.plan, Pipeline(m)
+        if plan.serial:
+            plan.serial.build(m, self.i, self.o)
+            return m
 
         # Time 0 is a step's cycle in `held`. A beat stays there for all its steps.
         busy = Signal()  # `held` holds a beat

@@ -11,7 +11,8 @@ from amaranth.lib.wiring import In
 from ..cells import Ram, delayed
 from ..cells.memory import lanes_of
 from ..cost import Logic, Parts
-from ..mac.array import MacDatapath, row_counter
+from ..mac.array import MacDatapath
+from ..mac.weight_rom import row_counter
 from ..params import IntType
 from ..streams import Loops, chain
 from ..streams.chain import hold

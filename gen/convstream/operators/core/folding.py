@@ -32,7 +32,7 @@ class FoldingSearch:
                 break
             if cycles > site.period:
                 continue
-            layer = replace(plan, period=site.period, in_lanes=site.inputs[0].lanes)
+            layer = replace(plan, period=site.period, in_lanes=site.inputs[0].lanes, family=site.family)
             node = ConvNode(inputs=site.inputs, output=site.output, layer=layer, weights=self.weights, bias=self.bias)
             if node.cycles <= site.period:
                 fewest = min(fewest, multipliers)
