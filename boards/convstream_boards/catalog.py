@@ -32,10 +32,6 @@ class Board:
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", check_choice("family", self.family, VENDOR_FAMILIES))
 
-    @property
-    def target(self) -> str:
-        return self.family
-
     def check_target(self, target: str) -> None:
         """Refuse a design that was generated for another family's chips."""
         if target not in (GENERIC.name, self.family):

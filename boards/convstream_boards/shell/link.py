@@ -1,9 +1,10 @@
 """The board's end of the protocol."""
 
+from copy import copy
 from typing import Any
 
 from amaranth import Cat, Elaboratable, Module, Mux, ResetInserter, Signal, Value
-from amaranth.lib import stream, wiring
+from amaranth.lib import crc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from convstream_hdl.streams import Fifo, Loops
@@ -11,8 +12,6 @@ from convstream_hdl.streams.fifo import credit_counter
 
 from . import protocol as p
 from .uart import Receiver, Transmitter
-
-_POLYNOMIAL = 0xEDB88320
 
 
 class SerialLink(wiring.Component):
@@ -94,8 +93,8 @@ class _Session(Elaboratable):
         summing = Signal()
         in_seed, out_seed = p.seeds(link.identity)
         sums = Cat(
-            _checksum(m, in_seed, self.receiver.bit, self.receiver.sampled),
-            _checksum(m, out_seed, transmitter.line, transmitter.sent & counting),
+            _checksum(m, "received_sum", in_seed, self.receiver.bit, self.receiver.sampled),
+            _checksum(m, "sent_sum", out_seed, transmitter.line, transmitter.sent & counting),
         )
         m.submodules.sums = answer = Loops({"byte": p.IDENTITY_BYTES}, summing)
 
@@ -127,12 +126,14 @@ class _Session(Elaboratable):
         return m
 
 
-def _checksum(m: Module, seed: int, bit: Value, step: Value) -> Value:
+def _checksum(m: Module, name: str, seed: int, bit: Value, step: Value) -> Value:
     """zlib's CRC-32 from `seed` on, a bit at a time."""
-    state = Signal(32, init=seed ^ 0xFFFFFFFF, name="checksum")
-    with m.If(step):
-        m.d.sync += state.eq(state[1:] ^ Mux(state[0] ^ bit, _POLYNOMIAL, 0))
-    return ~state
+    algorithm = copy(crc.catalog.CRC32_ISO_HDLC)
+    # zlib's seed is a finished checksum, which is the register inverted and in reverse order.
+    algorithm.initial_crc = int(f"{seed ^ algorithm.xor_output:032b}"[::-1], 2)
+    m.submodules[name] = processor = algorithm(data_width=1).create()
+    m.d.comb += [processor.data.eq(bit), processor.valid.eq(step)]
+    return processor.crc
 
 
 def _chunk_end(m: Module, name: str, port: Any) -> Value:
