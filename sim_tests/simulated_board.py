@@ -11,12 +11,13 @@ BENCH = """\
 `timescale 1ns / 1ps
 module bench;
   localparam real BIT = {bit_ns};
-  reg clk = 0, rx = 1;
+  reg clk = 0, core_clk = 0, rx = 1;
   wire tx;
   reg [7:0] heard;
   integer slot, n, m;
   {instance};
   always #({clock_ns} / 2.0) clk = ~clk;
+  always #({clock_ns} / 2.0 / {speedup}) core_clk = ~core_clk;
 
   // Each number on stdin is a byte to send, or 256 for a byte's time of silence, or 257 to ask for a full stop.
   initial begin
@@ -47,9 +48,9 @@ SKEW = 1.02
 """The host's bits are this much longer than the board's."""
 
 
-def compile_board(folder, files, instance, *, mhz, baud, simulator):
-    """The command that runs the bench around `instance`, which has the wires clk, rx and tx."""
-    bench = BENCH.format(bit_ns=SKEW * 1e9 / baud, clock_ns=1e3 / mhz, instance=instance)
+def compile_board(folder, files, instance, *, mhz, baud, simulator, speedup=1.37):
+    """The command that runs the bench around `instance`, which has the wires clk, core_clk, rx and tx."""
+    bench = BENCH.format(bit_ns=SKEW * 1e9 / baud, clock_ns=1e3 / mhz, speedup=speedup, instance=instance)
     folder.mkdir(exist_ok=True)
     files = {"bench.v": bench.encode()} | files
     for name, content in files.items():

@@ -10,8 +10,8 @@ from convstream_hdl.errors import ConvstreamError, check_choice
 from .families import VENDOR_FAMILIES, vendor_family
 from .resources import Resources
 
-SHELL = Resources(luts=350, flip_flops=250, block_rams=1)
-"""Set aside for the serial shell."""
+SHELL = Resources(luts=350, flip_flops=300, block_rams=1)
+"""Set aside for the serial shell. Its replayer is built only where there is room to spare."""
 USABLE_LOGIC = 0.9
 """The share of a chip's logic that plans may fill. The rest covers routing and the error of estimates."""
 
@@ -20,7 +20,7 @@ USABLE_LOGIC = 0.9
 class Board:
     """`platform` names a class of amaranth-boards that has a `uart` resource, as "module:Class".
 
-    `family` names one of VENDOR_FAMILIES. `mhz` is the platform's default clock, which drives the design.
+    `family` names one of VENDOR_FAMILIES. `mhz` is the platform's default clock.
     """
 
     name: str

@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +17,9 @@ import platformdirs
 from convstream_hdl.errors import ConvstreamError
 
 from .storage import cache_lock
+
+Watch = Callable[[str], None]
+"""Gets each line that a program prints, as it comes. If it raises an exception, that ends the program."""
 
 
 class ToolError(ConvstreamError):
@@ -29,10 +32,10 @@ class ToolError(ConvstreamError):
 
 def run_tool(command: Sequence[str], cwd: Path, *, env: Mapping[str, str] | None = None) -> str:
     """Run a program in `cwd` and return its stdout and stderr together. `env` adds to the environment."""
-    return _run(Path(command[0]).name, command, cwd, env)
+    return _run(Path(command[0]).name, command, cwd, env, None)
 
 
-def yowasp(name: str, args: Sequence[str], cwd: Path) -> str:
+def yowasp(name: str, args: Sequence[str], cwd: Path, watch: Watch | None = None) -> str:
     """Run a tool that pip installed for this interpreter, such as "yosys" or "nextpnr-ecp5", like `run_tool`.
 
     Most are YoWASP's WebAssembly builds. Those have their own /tmp, so give them paths relative to `cwd`.
@@ -42,7 +45,7 @@ def yowasp(name: str, args: Sequence[str], cwd: Path) -> str:
     # -P keeps Python files in `cwd` from shadowing the tool's own modules.
     command = [sys.executable, "-P", "-c", f"from {entry.module} import {entry.attr} as main; main()"]
     _compile_once(name, entry.module, tuple(command))
-    return _run(name, [*command, *args], cwd, None)
+    return _run(name, [*command, *args], cwd, None, watch)
 
 
 def yowasp_version(name: str) -> str:
@@ -50,9 +53,9 @@ def yowasp_version(name: str) -> str:
     return _distribution(name).version
 
 
-def _run(name: str, command: Sequence[str], cwd: Path, env: Mapping[str, str] | None) -> str:
+def _run(name: str, command: Sequence[str], cwd: Path, env: Mapping[str, str] | None, watch: Watch | None) -> str:
     try:
-        result = subprocess.run(
+        process = subprocess.Popen(
             command,
             cwd=cwd,
             env={**os.environ, **(env or {})},
@@ -67,14 +70,25 @@ def _run(name: str, command: Sequence[str], cwd: Path, env: Mapping[str, str] | 
         raise ToolError(
             f"{name} is not installed, or not on PATH" if missing else f"cannot run {name}: {error}"
         ) from None
-    if result.returncode < 0:
-        raise ToolError(f"{name} was stopped: {signal.strsignal(-result.returncode)}", result.stdout)
-    if result.returncode:
-        lines = [line.strip() for line in result.stdout.splitlines() if line.strip()]
+    printed = []
+    with process:
+        try:
+            for line in process.stdout or ():
+                printed.append(line)
+                if watch:
+                    watch(line)
+        except BaseException:
+            process.kill()
+            raise
+    output = "".join(printed)
+    if process.returncode < 0:
+        raise ToolError(f"{name} was stopped: {signal.strsignal(-process.returncode)}", output)
+    if process.returncode:
+        lines = [line.strip() for line in printed if line.strip()]
         errors = [line for line in lines if re.search(r"\b(error|fatal)\b[\w-]*:", line, re.IGNORECASE)]
-        cause = (errors or lines[-1:] or [f"exit status {result.returncode}"])[0]
-        raise ToolError(f"{name} failed: {cause}", result.stdout)
-    return result.stdout
+        cause = (errors or lines[-1:] or [f"exit status {process.returncode}"])[0]
+        raise ToolError(f"{name} failed: {cause}", output)
+    return output
 
 
 @cache

@@ -3,7 +3,10 @@
 # The class's tables are constants, which VendorFamily declares.
 # ruff: noqa: RUF012
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
 from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
 
@@ -13,6 +16,7 @@ from convstream_hdl.cells.family import SHAPES_18K
 from ..resources import Resources
 from . import ecp5_ram
 from .pins import bus, pins
+from .pll import Pll, PllSetting
 from .vendor import GLOBAL_RESET_MODEL, CellLibrary, ClockLimit, NetlistCell, RamCell, Router, VendorFamily
 
 _BLOCK_RAM_MHZ = 211.9
@@ -40,6 +44,48 @@ module MULT18X18D (
   assign {{{bus("P", 36)}}} = p;
 endmodule
 """
+
+
+class _Pll(Pll):
+    """EHXPLLL. Its first output closes the loop, at the detector's rate, which leaves the second's divider free."""
+
+    def choices(self, input_mhz: float) -> Iterator[PllSetting]:
+        for before, loop, after in product(range(1, 17), range(1, 129), range(1, 129)):
+            detector = input_mhz / before
+            if detector >= self.detector_range[0]:
+                # A CPHASE of one less than its divider is a phase of zero.
+                first = {"CLKOP_DIV": loop, "CLKOP_CPHASE": loop - 1}
+                parameters = {"CLKI_DIV": before, **first, "CLKOS_DIV": after, "CLKOS_CPHASE": after - 1}
+                yield PllSetting(detector, detector * loop, detector * loop / after, parameters)
+
+    def instantiate(self, m: Module, platform: Any, setting: PllSetting, clock: Signal, locked: Signal) -> None:
+        feedback = Signal()
+        idle = "RST", "STDBY", "PHASESEL0", "PHASESEL1", "PLLWAKESYNC", "ENCLKOP"
+        loop_filter = {"ICP_CURRENT": "12", "LPF_RESISTOR": "8", "MFG_ENABLE_FILTEROPAMP": "1", "MFG_GMCREF_SEL": "2"}
+        m.submodules.pll = Instance(
+            "EHXPLLL",
+            *(("a", name, value) for name, value in loop_filter.items()),  # as Project Trellis's ecppll sets it
+            *(("p", name, value) for name, value in setting.parameters.items()),
+            *(("i", name, Const(0, 1)) for name in idle),
+            *(("i", name, Const(1, 1)) for name in ("PHASEDIR", "PHASESTEP", "PHASELOADREG")),
+            p_FEEDBK_PATH="CLKOP",
+            p_CLKFB_DIV=1,
+            p_CLKOP_ENABLE="ENABLED",
+            p_CLKOS_ENABLE="ENABLED",
+            i_CLKI=ClockSignal(),
+            i_CLKFB=feedback,
+            o_CLKOP=feedback,
+            o_CLKOS=clock,
+            o_LOCK=locked,
+        )
+
+    def retuned(self, routed: str, setting: PllSetting) -> str:
+        """The file has a line for each field of seven bits. A divider's holds one less than its value."""
+        for name, value in setting.parameters.items():
+            field = f"word: {name} {value - name.endswith('_DIV'):07b}"
+            before, after = re.split(rf"word: {name} [01]{{7}}", routed)
+            routed = before + field + after
+        return routed
 
 
 class Ecp5(VendorFamily):
@@ -82,11 +128,15 @@ class Ecp5(VendorFamily):
     bench_models = {"GSR": GLOBAL_RESET_MODEL, "PUR": "module PUR (input PUR);\nendmodule\n"}
 
     bitstream_suffix = "bit"
+    goal_mhz = 200.0
+
+    def pll(self, platform: Any) -> Pll:
+        return _Pll(input_range=(8, 400), detector_range=(10, 400), vco_range=(400, 800), output_range=(3.125, 400))
 
     def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
         products = []
         for a, b in pairs:
-            product = Signal(36, name="dsp_p")
+            result = Signal(36, name="dsp_p")
             m.submodules += Instance(
                 "MULT18X18D",
                 *(("p", f"REG_{name}_CLK", "CLK0") for name in _REGISTERS),
@@ -95,10 +145,10 @@ class Ecp5(VendorFamily):
                 *pins("i", "A", a, 18),
                 *pins("i", "B", b, 18),
                 *pins("i", "C", 0, 18),
-                *pins("o", "P", product, 36),
+                *pins("o", "P", result, 36),
                 i_CLK0=ClockSignal(),
             )
-            products.append(product[: len(a) + len(b)].as_signed())
+            products.append(result[: len(a) + len(b)].as_signed())
         return products
 
     def placed_block_rams(self, width: int, depth: int, *, rom: bool) -> int:

@@ -3,7 +3,10 @@
 # The class's tables are constants, which VendorFamily declares.
 # ruff: noqa: RUF012
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
 from amaranth import ClockSignal, Const, Instance, Module, Signal, Value
 
@@ -11,6 +14,7 @@ from convstream_hdl.cells.family import SHAPES_18K
 from convstream_hdl.cells.pipeline import fitted
 
 from ..resources import Resources
+from .pll import Pll, PllSetting
 from .vendor import GLOBAL_RESET_MODEL, CellLibrary, NetlistCell, RamCell, RegisteredDelays, VendorFamily
 
 _MULTIPLIERS = {9: "MULT9X9", 18: "MULT18X18"}
@@ -35,6 +39,47 @@ module {cell} (
   end
 endmodule
 """
+
+
+_VCO_DIVIDERS = (2, 4, 8, 16, 32, 48, 64, 80, 96, 112, 128)
+
+
+class _Pll(Pll):
+    """rPLL. Its loop closes on the output, so the divider after the VCO sets the VCO's rate and not the output's."""
+
+    def choices(self, input_mhz: float) -> Iterator[PllSetting]:
+        for before, loop, after in product(range(1, 65), range(1, 65), _VCO_DIVIDERS):
+            mhz, parameters = input_mhz * loop / before, {"IDIV_SEL": before - 1, "FBDIV_SEL": loop - 1}
+            yield PllSetting(input_mhz / before, mhz * after, mhz, parameters | {"ODIV_SEL": after})
+
+    def instantiate(self, m: Module, platform: Any, setting: PllSetting, clock: Signal, locked: Signal) -> None:
+        idle = dict.fromkeys(("CLKFB", "RESET", "RESET_P"), 1) | dict.fromkeys(("FBDSEL", "IDSEL", "ODSEL"), 6)
+        idle |= dict.fromkeys(("PSDA", "DUTYDA", "FDLY"), 4)
+        m.submodules.pll = Instance(
+            "rPLL",
+            *(("p", name, value) for name, value in setting.parameters.items()),
+            *(("i", name, Const(0, bits)) for name, bits in idle.items()),
+            p_FCLKIN=f"{platform.default_clk_frequency / 1e6:g}",
+            p_DEVICE=platform.family,
+            i_CLKIN=ClockSignal(),
+            o_CLKOUT=clock,
+            o_LOCK=locked,
+        )
+
+    def retuned(self, routed: str, setting: PllSetting) -> str:
+        """The file is the routed netlist, in Yosys's JSON format."""
+        design = json.loads(routed)
+        cells = (cell for module in design["modules"].values() for cell in module["cells"].values())
+        (pll,) = (cell for cell in cells if cell["type"] == "rPLL")
+        pll["parameters"] |= {name: f"{value:032b}" for name, value in setting.parameters.items()}
+        return json.dumps(design)
+
+
+_PLLS = {
+    "GW1NR-LV9QN88PC6/I5": _Pll((3, 400), detector_range=(3, 400), vco_range=(400, 1200), output_range=(3.125, 600)),
+    "GW2AR-LV18QN88C8/I7": _Pll((3, 500), detector_range=(3, 500), vco_range=(500, 1250), output_range=(3.91, 625)),
+}
+"""By part, since the limits differ from one die and speed grade to the next."""
 
 
 class Gowin(VendorFamily):
@@ -72,12 +117,18 @@ class Gowin(VendorFamily):
     bench_models = {"GSR": GLOBAL_RESET_MODEL}
 
     bitstream_suffix = "fs"
+    goal_mhz = 150.0
+    # The open tools' timing of these chips is incomplete, and boards are reported to fail at 0.8 of its clock.
+    trusted_share = 0.7
+
+    def pll(self, platform: Any) -> Pll | None:
+        return _PLLS.get(platform.part)
 
     def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
         products = []
         for a, b in pairs:
             bits = min(bits for bits in _MULTIPLIERS if bits >= max(len(a), len(b)))
-            product = Signal(2 * bits, name="dsp_p")
+            result = Signal(2 * bits, name="dsp_p")
             m.submodules += Instance(
                 _MULTIPLIERS[bits],
                 *(("p", name, Const(1, 1)) for name in _REGISTERS),
@@ -88,9 +139,9 @@ class Gowin(VendorFamily):
                 i_CLK=ClockSignal(),
                 i_A=fitted(a, bits),
                 i_B=fitted(b, bits),
-                o_DOUT=product,
+                o_DOUT=result,
             )
-            products.append(product[: len(a) + len(b)].as_signed())
+            products.append(result[: len(a) + len(b)].as_signed())
         return products
 
     def models(self) -> dict[str, str]:

@@ -3,13 +3,18 @@
 # The class's tables are constants, which VendorFamily declares.
 # ruff: noqa: RUF012
 
-from collections.abc import Sequence
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
 
-from amaranth import Cat, ClockSignal, Const, Instance, Module, Signal, Value
+from amaranth import Cat, ClockDomain, ClockSignal, Const, Instance, Module, ResetSignal, Signal, Value
+from amaranth.lib.cdc import FFSynchronizer
 
 from convstream_hdl.cells.pipeline import fitted
 
 from ..resources import Resources
+from .pll import Pll, PllSetting
 from .vendor import CellLibrary, ClockLimit, NetlistCell, RamCell, RegisteredDelays, Router, VendorFamily
 
 LONE_FLIP_FLOPS = 0.72
@@ -48,6 +53,51 @@ endmodule
 """
 
 
+_FILTER_STEPS = (17, 26, 44, 66, 101)
+"""The PLL's FILTER_RANGE starts at 1, and rises at each of these rates of its detector, in MHz."""
+_PLL_SITE = "iCE40UP5K", "SG48", ["35"]
+"""The chip and package whose PLL is known here, and the pin that feeds it directly."""
+_PLL_FIELDS = {"DIVR": 4, "DIVF": 7, "DIVQ": 3, "FILTER_RANGE": 3}
+_PLL_BITS = list(product((10, 11), ((0, 2), (0, 3), (3, 3), (2, 2), (2, 3), (5, 3), (4, 2), (4, 3), (7, 3))))
+"""Where that chip keeps the bits of those fields, in order: a tile of the top edge, and the row and column in it."""
+
+
+class _Pll(Pll):
+    """SB_PLL40_2_PAD. It takes over the clock's pin, and hands the oscillator on through its first output."""
+
+    def choices(self, input_mhz: float) -> Iterator[PllSetting]:
+        for before, loop, shift in product(range(1, 17), range(1, 129), range(1, 7)):
+            detector = input_mhz / before
+            dividers = {"DIVR": before - 1, "DIVF": loop - 1, "DIVQ": shift}
+            parameters = dividers | {"FILTER_RANGE": 1 + bisect(_FILTER_STEPS, detector)}
+            yield PllSetting(detector, detector * loop, detector * loop / 2**shift, parameters)
+
+    def instantiate(self, m: Module, platform: Any, setting: PllSetting, clock: Signal, locked: Signal) -> None:
+        m.domains.sync = ClockDomain()
+        m.submodules.reset = FFSynchronizer(~locked, ResetSignal(), init=1)
+        m.submodules.pll = Instance(
+            "SB_PLL40_2_PAD",
+            *(("p", name, value) for name, value in setting.parameters.items()),
+            p_FEEDBACK_PATH="SIMPLE",
+            p_PLLOUT_SELECT_PORTB="GENCLK",
+            i_PACKAGEPIN=platform.request(platform.default_clk, dir="-").io,
+            i_RESETB=Const(1, 1),
+            i_BYPASS=Const(0, 1),
+            o_PLLOUTGLOBALA=ClockSignal(),
+            o_PLLOUTGLOBALB=clock,
+            o_LOCK=locked,
+        )
+
+    def retuned(self, routed: str, setting: PllSetting) -> str:
+        """The file has a heading for each tile, and then its bits as rows of digits."""
+        lines = routed.split("\n")
+        bits = [setting.parameters[name] >> bit & 1 for name, width in _PLL_FIELDS.items() for bit in range(width)]
+        for bit, (tile, (row, column)) in zip(bits, _PLL_BITS, strict=False):
+            number = lines.index(f".io_tile {tile} 31") + 1 + row
+            lines[number] = f"{lines[number][:column]}{bit}{lines[number][column + 1 :]}"
+        return "\n".join(lines)
+
+
 class Ice40(VendorFamily):
     """Instantiates SB_MAC16 with its input and product registers: one 16 x 16 product, or two of 8 x 8."""
 
@@ -80,6 +130,13 @@ class Ice40(VendorFamily):
     cell_library = CellLibrary("ice40/cells_sim.v")
 
     bitstream_suffix = "bin"
+    goal_mhz = 60.0
+
+    def pll(self, platform: Any) -> Pll | None:
+        clock = platform.resources.get((platform.default_clk, 0))
+        if clock is None or (platform.device, platform.package, clock.ios[0].names) != _PLL_SITE:
+            return None
+        return _Pll(input_range=(10, 133), detector_range=(10, 133), vco_range=(533, 1066), output_range=(16, 275))
 
     def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:
         bits = 8 if all(max(len(a), len(b)) <= 8 for a, b in pairs) else 16

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from convstream_hdl.cells import Family
 
 from ..resources import Resources
+from .pll import Pll
 
 NetlistCell = Mapping[str, Any]
 """One cell of a netlist in Yosys's JSON format, with its `type`, `parameters` and `connections`."""
@@ -144,9 +145,19 @@ class VendorFamily(Family):
     """That tool's name. The next three are needed only with it."""
     project_suffixes: ClassVar[tuple[str, ...]]
     """The files of the project that Amaranth's platform writes. The last is the script that builds it."""
-    project_overrides: ClassVar[Mapping[str, str]]
+    project_overrides: ClassVar[Mapping[str, str]] = {}
+    """Lines for the placeholders of that script."""
     project_command: ClassVar[str]
     """The command that runs that script, whose name follows."""
+
+    goal_mhz: ClassVar[float]
+    """The clock that the router aims for. It is above what most designs reach, so that it works on every slow path."""
+    trusted_share: ClassVar[float] = 1.0
+    """The share of the routed clock at which a bitstream runs, unless it is given a clock."""
+
+    def pll(self, platform: Any) -> Pll | None:
+        """The PLL of an Amaranth platform's chip. None if there is none that convstream can set."""
+        return None
 
     def bitstream_commands(self, route: list[str], pack: list[str]) -> tuple[list[str], list[str]]:
         """The commands of Amaranth's platform that route and pack, as the pip-installed tools take them."""

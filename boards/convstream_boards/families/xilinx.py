@@ -3,14 +3,47 @@
 # The class's tables are constants, which VendorFamily declares.
 # ruff: noqa: RUF012
 
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from amaranth import ClockSignal, Const, Instance, Module, Signal
+
 from convstream_hdl.cells.family import SHAPES_18K
 
 from ..resources import Resources
+from .pll import Pll, PllSetting
 from .vendor import CellLibrary, RamCell, VendorFamily
 
 _SHAPES_36K = {512: 72} | {2 * depth: width for depth, width in SHAPES_18K.items()}
 _LUT_RAMS = {"RAM32M": 4, "RAM64M": 4, "RAM32X1S*": 1, "RAM64X1S*": 1, "RAM128X1S*": 2, "RAM256X1S*": 4}
 _DUAL_PORT_LUT_RAMS = {"RAM32X1D*": 2, "RAM64X1D*": 2, "RAM128X1D*": 4}
+
+
+class _Pll(Pll):
+    """PLLE2_BASE, with a global buffer on its output."""
+
+    def choices(self, input_mhz: float) -> Iterator[PllSetting]:
+        for before, loop, after in product(range(1, 11), range(2, 65), range(1, 129)):
+            detector = input_mhz / before
+            parameters = {"DIVCLK_DIVIDE": before, "CLKFBOUT_MULT": loop, "CLKOUT0_DIVIDE": after}
+            yield PllSetting(detector, detector * loop, detector * loop / after, parameters)
+
+    def instantiate(self, m: Module, platform: Any, setting: PllSetting, clock: Signal, locked: Signal) -> None:
+        feedback, unbuffered = Signal(), Signal()
+        m.submodules.pll = Instance(
+            "PLLE2_BASE",
+            *(("p", name, value) for name, value in setting.parameters.items()),
+            p_CLKIN1_PERIOD=1e9 / platform.default_clk_frequency,
+            i_CLKIN1=ClockSignal(),
+            i_RST=Const(0, 1),
+            i_PWRDWN=Const(0, 1),
+            i_CLKFBIN=feedback,
+            o_CLKFBOUT=feedback,
+            o_CLKOUT0=unbuffered,
+            o_LOCKED=locked,
+        )
+        m.submodules.core_buffer = Instance("BUFG", i_I=unbuffered, o_O=clock)
 
 
 class Xilinx(VendorFamily):
@@ -49,6 +82,15 @@ class Xilinx(VendorFamily):
     vendor_tool = "Vivado"
     project_suffixes = ("v", "xdc", "tcl")
     project_overrides = {
-        "script_after_route": 'if {[get_property SLACK [get_timing_paths]] < 0} { error "timing is not met" }'
+        "script_after_route": 'if {[get_property SLACK [get_timing_paths]] < 0} { error "timing is not met" }',
+        # The shell synchronizes all that passes between a PLL's clock and the link's.
+        "script_after_synth": "foreach pin [get_pins -quiet pll/CLKOUT0] "
+        "{ set_clock_groups -asynchronous -group [get_clocks -of_objects $pin] }",
     }
     project_command = "vivado -mode batch -source"
+
+    def pll(self, platform: Any) -> Pll | None:
+        """These limits are those of the slowest speed grade. The global buffer sets that of the output."""
+        if platform.family != "series7":
+            return None
+        return _Pll(input_range=(19, 800), detector_range=(19, 450), vco_range=(800, 1600), output_range=(6.25, 464))

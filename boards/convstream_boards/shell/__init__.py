@@ -1,7 +1,7 @@
 """The serial shell: what stands between a design's streams and a board's pins."""
 
-from .link import SerialLink
-from .top import BoardTop, Shell
+from .shell import Shell
+from .top import CORE_CLOCK, BoardTop
 from .uart import bit_cycles
 
-__all__ = ["BoardTop", "SerialLink", "Shell", "bit_cycles"]
+__all__ = ["CORE_CLOCK", "BoardTop", "Shell", "bit_cycles"]

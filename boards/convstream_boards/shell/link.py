@@ -4,7 +4,7 @@ from copy import copy
 from typing import Any
 
 from amaranth import Cat, Elaboratable, Module, Mux, ResetInserter, Signal, Value
-from amaranth.lib import crc, stream, wiring
+from amaranth.lib import crc, stream, wiring  # type: ignore[attr-defined]
 from amaranth.lib.wiring import In, Out
 
 from convstream_hdl.streams import Fifo, Loops
@@ -15,12 +15,14 @@ from .uart import Receiver, Transmitter
 
 
 class SerialLink(wiring.Component):
-    """Beats of `in_bytes` from the host on `o`, and beats of `out_bytes` to the host from `i`.
+    """Turns the host's bytes into beats of `in_bytes` on `o`, and beats of `out_bytes` from `i` into bytes for it.
 
         rx -> messages -> FIFO -> beats -> o          i -> bytes -> messages -> tx
 
     The two ways run independently, so neither stream waits for the other. `restart` is the design's reset. It
     is high from power-up, and from the host's RESET, until the next byte begins.
+
+    If it `replays`, the host can set `repeats` and then raise `replay`, and gets the beat of `report` as data too.
     """
 
     rx: Signal
@@ -28,8 +30,12 @@ class SerialLink(wiring.Component):
     restart: Signal
     i: stream.Interface
     o: stream.Interface
+    repeats: Signal
+    replay: Signal
+    report: stream.Interface
 
-    def __init__(self, *, in_bytes: int, out_bytes: int, identity: bytes, bit_cycles: int) -> None:
+    def __init__(self, *, in_bytes: int, out_bytes: int, identity: bytes, bit_cycles: int, replays: bool) -> None:
+        self.replays = replays
         self.in_bytes, self.out_bytes, self.identity, self.bit_cycles = in_bytes, out_bytes, identity, bit_cycles
         super().__init__(
             {
@@ -38,6 +44,9 @@ class SerialLink(wiring.Component):
                 "restart": Out(1, init=1),
                 "i": In(stream.Signature(8 * out_bytes)),
                 "o": Out(stream.Signature(8 * in_bytes)),
+                "repeats": Out(p.REPEAT_BITS),
+                "replay": Out(1),
+                "report": In(stream.Signature(p.REPORT_BITS)),
             }
         )
 
@@ -48,9 +57,9 @@ class SerialLink(wiring.Component):
         m.submodules.session = ResetInserter(self.restart)(session)
         m.d.comb += receiver.line.eq(self.rx)
 
-        escaped = Signal()
+        escaped = Signal()  # the byte before was an ESCAPE, so this one is a message's code
         is_escape = receiver.byte == p.ESCAPE
-        code = receiver.byte[:2]
+        code = receiver.byte[: 4 if self.replays else 2]
         message = receiver.received & escaped
         with m.If(receiver.received):
             m.d.sync += [escaped.eq(is_escape & ~escaped), session.byte.eq(Mux(escaped, p.ESCAPE, receiver.byte))]
@@ -60,11 +69,18 @@ class SerialLink(wiring.Component):
             session.check.eq(message & (code == p.CHECK)),
             self.restart.eq(message & (code == p.RESET) | self.restart & ~receiver.busy),
         ]
+        if self.replays:
+            with m.If(message & (code == p.DIGIT)):
+                m.d.sync += self.repeats.eq(Cat(receiver.byte[4:], self.repeats))
+            m.d.sync += self.replay.eq((self.replay | message & (code == p.REPLAY)) & ~self.restart)
         return m
 
 
 class _Session(Elaboratable):
-    """All that a RESET clears. `data`, `credit` and `check` pulse as those arrive."""
+    """Holds all of the link's state that a RESET clears, and chooses what to send.
+
+    `data`, `credit` and `check` pulse as those arrive, and `byte` is the data.
+    """
 
     def __init__(self, link: SerialLink, receiver: Receiver) -> None:
         self.link, self.receiver = link, receiver
@@ -80,17 +96,17 @@ class _Session(Elaboratable):
         m.submodules.transmitter = transmitter = Transmitter(link.bit_cycles)
         m.d.comb += [fifo.i.valid.eq(self.data), fifo.i.payload.eq(self.byte), link.tx.eq(transmitter.line)]
         _gather(m, fifo.o, link.o, link.in_bytes)
-        outgoing = _scatter(m, link.i, link.out_bytes)
+        outgoing = _scatter(m, [link.i, link.report] if link.replays else [link.i])
 
-        crediting = Signal()
+        crediting = Signal()  # a credit that the host is owed goes out
         chunks = p.HOST_WINDOW // p.CHUNK
         freed, spent = _chunk_end(m, "taken", fifo.o), _chunk_end(m, "given", outgoing)
         owed = credit_counter(m, "owed", start=0, most=p.BOARD_WINDOW // p.CHUNK, increment=freed, decrement=crediting)
         allowed = credit_counter(m, "allowed", start=chunks, most=chunks, increment=self.credit, decrement=spent)
 
-        asked = Signal()
-        counting = Signal()
-        summing = Signal()
+        asked = Signal()  # a CHECK waits for its answer
+        counting = Signal()  # the byte on the line counts towards the checksum
+        summing = Signal()  # a byte of the checksums goes out
         in_seed, out_seed = p.seeds(link.identity)
         sums = Cat(
             _checksum(m, "received_sum", in_seed, self.receiver.bit, self.receiver.sampled),
@@ -100,8 +116,8 @@ class _Session(Elaboratable):
 
         line = transmitter.i
         code = Signal(2)
-        coding = Signal()
-        answering = Signal()
+        coding = Signal()  # an ESCAPE went out, so `code` is next
+        answering = Signal()  # the checksums are next after that
         with m.If(line.ready):
             m.d.sync += counting.eq(coding | ~answering)
             m.d.comb += [line.valid.eq(1), line.payload.eq(p.ESCAPE)]
@@ -137,6 +153,7 @@ def _checksum(m: Module, name: str, seed: int, bit: Value, step: Value) -> Value
 
 
 def _chunk_end(m: Module, name: str, port: Any) -> Value:
+    """High as the last byte of a CHUNK passes through `port`."""
     moved = port.valid & port.ready
     m.submodules[name] = loops = Loops({"byte": p.CHUNK}, moved)
     return moved & loops.last
@@ -153,13 +170,18 @@ def _gather(m: Module, source: Any, sink: Any, count: int) -> None:
         m.d.sync += beat.eq(Cat(beat[8:], source.payload))
 
 
-def _scatter(m: Module, source: Any, count: int) -> Any:
-    """A beat's bytes. The beat stays with its source until the last of them is picked."""
+def _scatter(m: Module, sources: list[Any]) -> Any:
+    """The bytes of the sources' beats. A beat stays with its source until the last of them is picked.
+
+    No two sources may offer a beat at once.
+    """
     picked = stream.Signature(8).create(path=("picked",))
-    picking = source.valid & ~picked.valid
-    m.submodules.scattered = loops = Loops({"byte": count}, picking)
-    m.d.comb += source.ready.eq(~picked.valid & loops.last)
-    m.d.sync += picked.valid.eq(Mux(picked.valid, ~picked.ready, source.valid))
-    with m.If(~picked.valid):
-        m.d.sync += picked.payload.eq(source.payload.word_select(loops.index("byte"), 8))
+    with m.If(picked.ready):
+        m.d.sync += picked.valid.eq(0)
+    for number, source in enumerate(sources):
+        picking = source.valid & ~picked.valid
+        m.submodules[f"scattered{number}"] = loops = Loops({"byte": len(source.payload) // 8}, picking)
+        m.d.comb += source.ready.eq(~picked.valid & loops.last)
+        with m.If(picking):
+            m.d.sync += [picked.valid.eq(1), picked.payload.eq(source.payload.word_select(loops.index("byte"), 8))]
     return picked

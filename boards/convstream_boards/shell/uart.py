@@ -10,7 +10,9 @@ from amaranth.lib.wiring import In, Out
 from convstream_hdl.errors import ConvstreamError, check_int
 
 FEWEST_CYCLES = 8
+"""With fewer cycles in a bit, the receiver would sample too far from its middle."""
 TOLERANCE = 0.015
+"""The two ends may differ by about 4% in all before the last bit is misread. This leaves the host its share."""
 
 
 def bit_cycles(mhz: float, baud: int) -> int:

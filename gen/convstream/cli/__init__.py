@@ -98,4 +98,4 @@ def _activity(description: str | None, counted: bool) -> Iterator[dict[str, Any]
         return
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(description, total=None)
-        yield {"progress": lambda done, total: bar.update(task, completed=done, total=total)}
+        yield {"progress": lambda n, total, stage=None: bar.update(task, completed=n, total=total, description=stage)}

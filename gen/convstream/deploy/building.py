@@ -12,50 +12,66 @@ from amaranth.build.run import LocalBuildProducts
 from convstream_boards import BOARDS, Board, Resources, board_for
 from convstream_boards.families import vendor_family
 from convstream_boards.shell import bit_cycles
-from convstream_boards.shell.protocol import BAUD
+from convstream_boards.shell.protocol import BAUD, link_frame_rate
 from convstream_hdl.cells import GENERIC
 from convstream_hdl.errors import ConvstreamError, check_int
 
 from ..designs import Design
-from ..emit.manifest import FolderSource, opened
+from ..emit.manifest import Folder, FolderSource, opened
 from ..emit.overwrite import digest, replace_files
+from ..estimate.memories import memory_terms
 from ..files import PathLike, reading
 from ..options import Help
 from ..synthesis.flow import MAX_SEED
 from . import flows
-from .wrapping import identity, shell_name, wrapped_sources
+from .clocking import Clocking
+from .routing import Stages
+from .wrapping import identity, only_input, wrapped_sources
 
 RECORD = "build.json"
 FORMAT = 1
+MOST_REPLAY_SHARE = 0.5
+"""A frame that needs more of the chip's block RAMs than this is not stored."""
 
 
 @dataclass(frozen=True)
 class Build:
-    """`path` is the bitstream or, where no open tool can make one, the vendor tool's script.
-
-    `used` has the amount taken and the amount there is of each resource, the serial shell included.
-    `max_mhz` is the fastest clock that the routed design allows.
-    """
+    """What `build` made."""
 
     board: Board
     path: Path
+    """The bitstream or, where no open tool can make one, the vendor tool's script."""
     baud: int
     used: dict[str, tuple[int, int]]
+    """The amount taken and the amount there is of each resource, the serial shell included."""
+    mhz: float
+    """The clock that the design runs at."""
     max_mhz: float | None
+    """The fastest clock that the routed design and the chip's own limits allow."""
+    limited_by: str | None
+    """What sets `max_mhz`, in words."""
+    core_fps: float
+    """The frames a second that the design can take at `mhz`."""
+    fps: float
+    """The most frames a second that reach it and come back through the serial link."""
+    replays: bool
+    """Whether the bitstream has room to store a frame, which `run` needs for `repeat`."""
     log: Path | None
     programmed: bool
 
     def __str__(self) -> str:
+        rows = {name: f"{count:,} of {there:,}" for name, (count, there) in self.used.items()}
+        rows["clock"] = f"{self.mhz:.5g} MHz" + (", from a PLL" if self.mhz != self.board.mhz else "")
         if self.max_mhz is None:
             family = vendor_family(self.board.family)
-            return (
-                f"Wrote a {family.vendor_tool} project for the {self.board.name}, with a link of {self.baud:,} baud\n"
-                f"Build it in {self.path.parent} with: {family.project_command} {self.path.name}"
-            )
-        rows = {name: f"{count:,} of {there:,}" for name, (count, there) in self.used.items()}
-        rows["clock"] = f"{self.board.mhz:g} MHz, met: the design allows {self.max_mhz:.1f} MHz"
-        rows["serial link"] = f"{self.baud:,} baud"
-        heading = f"Built {self.path} for the {self.board.name}" + ", and loaded it" * self.programmed
+            heading = f"Wrote a {family.vendor_tool} project for the {self.board.name}\n"
+            heading += f"Build it in {self.path.parent} with: {family.project_command} {self.path.name}"
+        else:
+            heading = f"Built {self.path} for the {self.board.name}" + ", and loaded it" * self.programmed
+            rows["allowed"] = f"{self.max_mhz:.1f} MHz, set by {self.limited_by}"
+        rows["design"] = f"{self.core_fps:,.6g} frames a second"
+        rows["serial link"] = f"{float(f'{self.fps:.3g}'):,g} frames a second at most, at {self.baud:,} baud"
+        rows["replay"] = "yes: `run --port --repeat N` counts its cycles at full speed" if self.replays else "no"
         return "\n".join([heading, *(f"  {name:<13}{value}" for name, value in rows.items())])
 
 
@@ -69,14 +85,18 @@ def build(
     *,
     board: Annotated[str | Board, Help("One of those that `convstream boards` lists.", "NAME")],
     output: Annotated[PathLike | None, Help("The folder to build in.", "DIR", "DIR/NAME")] = None,
+    mhz: Annotated[float | None, Help("The design's clock.", "MHZ", "the fastest that it meets")] = None,
     baud: Annotated[int, "The serial link's rate."] = BAUD,
+    replay: Annotated[bool, "Store a frame for `run --repeat`, if there is room."] = True,
     seed: Annotated[int, "For placement."] = 1,
     program: Annotated[bool, "Load the bitstream with the board's programmer."] = False,
+    progress: Stages | None = None,
 ) -> Build:
     """Wrap a design with clock, reset and the serial link, and make a bitstream that fits and meets timing.
 
-    `output` defaults to a folder named after the board, inside the design's. `seed` is the placer's.
-    `program` loads the bitstream with the board's usual programmer.
+    A PLL gives the design the fastest clock that it meets, or the fastest up to `mhz` that the PLL can make.
+    `output` defaults to a folder named after the board, inside the design's. `seed` is the placer's first: if a
+    route sticks, the next is tried. `program` loads the bitstream with the board's usual programmer.
     """
     board = board_for(board)
     cycles, family = bit_cycles(board.mhz, baud), vendor_family(board.family)
@@ -86,6 +106,8 @@ def build(
         raise ConvstreamError(
             f"the {board.name} needs {family.vendor_tool}: build without program, then run its script"
         )
+    if seed != 1 and not open_tools:
+        raise ConvstreamError(f"seed is for nextpnr, but {family.vendor_tool} places designs for the {board.name}")
     if output is None and isinstance(folder, Design) and folder.folder is None:
         raise ConvstreamError("the design has no folder to build in: give an output")
     with opened(folder) as stored:
@@ -95,21 +117,51 @@ def build(
         if stored.manifest["target"] != GENERIC.name or not open_tools:
             flows.check_fit(board, flows.against(board, Resources(dsps=stored.manifest.get("multipliers", 0))))
         earlier = _generated(target)
-        sources, shell, name = wrapped_sources(stored, cycles), shell_name(stored), f"{stored.top}_board"
+        clock = Clocking.on(board, mhz)
+        replay = replay and _may_replay(stored, board)
+        while True:
+            top = flows.TopLevel(board, stored.top, wrapped_sources(stored, cycles, replay=replay), clock)
+            try:
+                product = flows.bitstream(top, seed, progress) if open_tools else flows.vendor_project(top)
+                break
+            except flows.FitError:
+                if not replay:
+                    raise
+                replay = False
         record = {"format": FORMAT, "board": board.name, "baud": baud, "identity": identity(stored).hex()}
-    if not open_tools:
-        product = flows.vendor_project(board, sources, shell, name)
-    else:
-        product = flows.bitstream(board, sources, shell, name, seed)
-    record |= {"file": product.main, "mhz": board.mhz, "max_mhz": product.max_mhz, "used": product.used}
+        core_fps = product.mhz * 1e6 / stored.cycles_per_frame
+        fps = min(core_fps, link_frame_rate(only_input(stored), list(stored.outputs.values()), baud))
+    max_mhz, limited_by = product.limit or (None, None)
+    record |= {"file": product.main, "mhz": product.mhz, "max_mhz": max_mhz, "used": product.used, "replays": replay}
     record["generated"] = {file: digest(content) for file, content in product.files.items()}
     replace_files(target, product.files | {RECORD: json.dumps(record, indent=2).encode() + b"\n"}, earlier)
     if program:
         _program(board, target / product.main)
-    return Build(board, target / product.main, baud, product.used, product.max_mhz, product.log, program)
+    return Build(
+        board=board,
+        path=target / product.main,
+        baud=baud,
+        used=product.used,
+        mhz=product.mhz,
+        max_mhz=max_mhz,
+        limited_by=limited_by,
+        core_fps=core_fps,
+        fps=fps,
+        replays=replay,
+        log=product.log,
+        programmed=program,
+    )
+
+
+def _may_replay(folder: Folder, board: Board) -> bool:
+    """Whether a frame is small enough to be worth trying to store. The replayer watches only one output."""
+    frame = only_input(folder)
+    terms = memory_terms(frame.port_bits, frame.beats, False, board.family, folder.manifest["target"])
+    return len(folder.outputs) == 1 and terms.get("block_rams", 0) <= MOST_REPLAY_SHARE * board.capacity.block_rams
 
 
 def _generated(folder: Path) -> dict[str, str] | None:
+    """The digests of the files that an earlier build left in `folder`, if there was one."""
     path = folder / RECORD
     if not os.path.exists(path):
         return None

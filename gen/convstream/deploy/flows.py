@@ -1,24 +1,63 @@
 """From a wrapped design to a bitstream with the pip-installed tools, or to a project for the vendor's tool."""
 
 import json
-from dataclasses import asdict, dataclass, field
+import shutil
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from convstream_boards import Board, Resources
-from convstream_boards.families import vendor_family
-from convstream_boards.shell import BoardTop
+from convstream_boards.families import VendorFamily, vendor_family
+from convstream_boards.families.vendor import ClockLimit
+from convstream_boards.shell import CORE_CLOCK, BoardTop
 from convstream_hdl import ConvstreamError
 
-from ..storage import cached
+from ..storage import cached, scratch_folder
 from ..synthesis import Sources, SynthReport, measure
 from ..synthesis.flow import read_netlist, utilisation
-from ..tools import ToolError, yowasp, yowasp_version
+from ..synthesis.names import Module
+from ..synthesis.timing import least_limit, sdf_options
+from ..tools import yowasp, yowasp_version
+from .clocking import Clocking
+from .routing import SEEDS_TO_TRY, Routed, Stages, route
+from .wrapping import shell_name
 
 _SMALLER = "lower simd, pe or multipliers, or generate it with this board as its budget"
 _ADVICE = {
     "block RAMs": "store less (narrower frames, fewer channels or filters, narrower types), or take a larger board",
 }
+
+
+class FitError(ConvstreamError):
+    """The design needs more than the board has, or so nearly all of it that it cannot be routed."""
+
+
+@dataclass(frozen=True)
+class TopLevel:
+    """A design in its shell, on a board. `sources` are the files of both, and `top` is the design's own name."""
+
+    board: Board
+    top: str
+    sources: dict[str, bytes]
+    clocking: Clocking
+
+    @property
+    def name(self) -> str:
+        return f"{self.top}_board"
+
+    @property
+    def family(self) -> VendorFamily:
+        return vendor_family(self.board.family)
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The top module, the pin constraints and the scripts that Amaranth's platform writes, and the sources."""
+        platform = self.board.new_platform()
+        for file, content in self.sources.items():
+            platform.add_file(file, content)
+        top = BoardTop(shell_name(self.top), self.clocking.pll, self.clocking.initial)
+        plan = platform.prepare(top, self.name, emit_src=False, **self.family.project_overrides)
+        return {file: text if isinstance(text, bytes) else text.encode() for file, text in plan.files.items()}
 
 
 @dataclass(frozen=True)
@@ -27,89 +66,121 @@ class Product:
 
     files: dict[str, bytes]
     main: str
+    mhz: float
+    """The design's clock."""
     used: dict[str, tuple[int, int]] = field(default_factory=dict)
-    max_mhz: float | None = None
+    limit: ClockLimit | None = None
     log: Path | None = None
 
 
 def check_fit(board: Board, used: dict[str, tuple[int, int]]) -> None:
+    """Name the resources that ran out, if any did."""
     if short := {name: amounts for name, amounts in used.items() if amounts[0] > amounts[1]}:
         needs = " and ".join(f"{count:,} {name} of {there:,}" for name, (count, there) in short.items())
         advice = "; ".join(dict.fromkeys(_ADVICE.get(name, _SMALLER) for name in short))
-        raise ConvstreamError(f"the design does not fit the {board.name}: it needs {needs}; {advice}")
+        raise FitError(f"the design does not fit the {board.name}: it needs {needs}; {advice}")
 
 
 def against(board: Board, design: Resources) -> dict[str, tuple[int, int]]:
+    """What the design takes and what the board has of each resource, by its name."""
     names = "LUTs", "flip-flops", "block RAMs", "DSPs"
     pairs = zip(asdict(design).values(), asdict(board.capacity).values(), strict=True)
     return dict(zip(names, pairs, strict=True))
 
 
-def _prepare(platform: Any, shell: str, name: str, **overrides: str) -> dict[str, bytes]:
-    """The top level, the pin constraints and the scripts that Amaranth's platform writes."""
-    plan = platform.prepare(BoardTop(shell), name, emit_src=False, **overrides)
-    return {file: text if isinstance(text, bytes) else text.encode() for file, text in plan.files.items()}
+def vendor_project(top: TopLevel) -> Product:
+    project, setting = [f"{top.name}.{suffix}" for suffix in top.family.project_suffixes], top.clocking.asked
+    files = {file: top.files[file] for file in (*top.sources, *project)}
+    return Product(files, project[-1], setting.mhz if setting else top.board.mhz)
 
 
-def vendor_project(board: Board, sources: dict[str, bytes], shell: str, name: str) -> Product:
-    platform = board.new_platform()
-    for file, content in sources.items():
-        platform.add_file(file, content)
-    family = vendor_family(board.family)
-    files = _prepare(platform, shell, name, **family.project_overrides)
-    project = [f"{name}.{suffix}" for suffix in family.project_suffixes]
-    return Product({file: files[file] for file in (*sources, *project)}, project[-1])
+def synthesize(top: TopLevel) -> tuple[SynthReport, Module]:
+    """The report on the whole top level, and its netlist as the router gets it."""
+    main = f"{top.name}.il"
+    read = [*(f'read_verilog "./{file}"' for file in top.sources if file.endswith(".v")), f"read_rtlil {main}"]
+    report = measure(
+        Sources(top.name, top.sources | {main: top.files[main]}, read), family=top.family.name, route=False
+    )
+    module = read_netlist(report.log.parent)
+    module["cells"] = {name: top.family.for_router(cell) for name, cell in module["cells"].items()}
+    if top.clocking.pll:  # the design's clock keeps only one name, by which it is found in the router's report
+        clock = module["netnames"][CORE_CLOCK]
+        others = {name: net for name, net in module["netnames"].items() if net["bits"] != clock["bits"]}
+        module["netnames"] = others | {CORE_CLOCK: clock}
+    return report, module
 
 
-def synthesize(board: Board, sources: dict[str, bytes], shell: str, name: str) -> tuple[SynthReport, dict[str, bytes]]:
-    """The report on the whole top level, and the platform's files."""
-    files = _prepare(board.new_platform(), shell, name)
-    read = [*(f'read_verilog "./{file}"' for file in sources if file.endswith(".v")), f"read_rtlil {name}.il"]
-    design = Sources(name, sources | {f"{name}.il": files[f"{name}.il"]}, read)
-    return measure(design, family=board.family, route=False), files
-
-
-def netlist(report: SynthReport) -> bytes:
-    """In Yosys's JSON format."""
-    return json.dumps({"modules": {report.top: read_netlist(report.log.parent)}}).encode()
-
-
-def bitstream(board: Board, sources: dict[str, bytes], shell: str, name: str, seed: int) -> Product:
-    """Raises ConvstreamError unless the design fits and meets the board's clock. Every step is cached."""
-    report, files = synthesize(board, sources, shell, name)
+def bitstream(top: TopLevel, seed: int, progress: Stages | None = None) -> Product:
+    """Raises ConvstreamError unless the design fits and meets its clock. Every step is cached."""
+    board, family, clocking, progress = top.board, top.family, top.clocking, progress or (lambda *_: None)
+    progress(0, 1, "Synthesizing")
+    report, module = synthesize(top)
     used = against(board, Resources(report.luts, report.flip_flops, report.block_rams, report.dsps))
     check_fit(board, used)
+    if clocking.pll and any(map(family.is_untimed, module["cells"].values())):
+        if clocking.asked:
+            raise ConvstreamError(
+                "the design has DSPs without their registers, which cannot be timed, so it runs only at the "
+                f"{board.name}'s own {board.mhz:g} MHz: for another mhz, generate it with target {family.name}"
+            )
+        return bitstream(replace(top, clocking=clocking.oscillator), seed, progress)
 
-    family = vendor_family(board.family)
-    _, *commands = json.loads(files[f"build_{name}.json"])["commands"]
+    _, *commands = json.loads(top.files[f"build_{top.name}.json"])["commands"]
     router, packer = family.bitstream_commands(*commands)
-    router += ["--freq", str(board.mhz), "--seed", str(seed), "--timing-allow-fail", "--report", "report.json"]
-    inputs = {file: files[file] for argument in router if (file := argument.removeprefix("cst=")) in files}
-    inputs[router[router.index("--json") + 1]] = netlist(report)
-    main, log = f"{name}.{family.bitstream_suffix}", f"{name}.tim"
+    routed = _routed(top, router, module, seed, progress)
+    log = routed.folder / f"{top.name}.tim"
+    core = [mhz for name, mhz in routed.clocks.items() if CORE_CLOCK in name or not clocking.pll]
+    limit = least_limit(round(min(core), 2), family, module, routed.folder)
+    setting = clocking.final(limit)
+    if clocking.pll and setting is None:
+        return bitstream(replace(top, clocking=clocking.oscillator), seed, progress)
+    mhz = setting.mhz if setting else board.mhz
+    link = ClockLimit(min(routed.clocks.values()), "the serial link")
+    for reached, needed in (limit, mhz), (link, board.mhz):
+        if reached.mhz < needed:
+            raise ConvstreamError(
+                f"timing is not met: the design reaches {reached.mhz:.1f} MHz, set by {reached.cause}, and its clock "
+                f"is {needed:.5g} MHz; {'leave out mhz, ' if clocking.asked else ''}generate it with target "
+                f"{family.name}, try another seed, or lower simd and pe (see {log})"
+            )
 
-    def run(folder: Path) -> float:
-        for file, content in inputs.items():
-            (folder / file).write_bytes(content)
-        try:
-            yowasp(router[0], router[1:], folder)
-        except ToolError as error:
-            table = utilisation((folder / log).read_text(errors="replace"), family) if (folder / log).exists() else {}
-            check_fit(board, table)
-            raise ToolError(f"{error}; try another seed, or {_SMALLER} (see {folder / log})", error.output) from None
-        yowasp(packer[0], packer[1:], folder)
-        clocks = json.loads((folder / "report.json").read_bytes())["fmax"]
-        for path in list(folder.iterdir()):
-            if path.name not in (main, log):
-                path.unlink()
-        return min(clock["achieved"] for clock in clocks.values())
-
-    mhz, folder = cached("bitstreams", [inputs, router, packer, yowasp_version(router[0])], run)
-    if mhz < board.mhz:
-        raise ConvstreamError(
-            f"timing is not met: the design reaches {mhz:.1f} MHz, and the {board.name}'s clock is {board.mhz:g} MHz; "
-            f"generate it with target {board.family}, try another seed, or lower simd and pe (see {folder / log})"
-        )
-    if cells := utilisation((folder / log).read_text(errors="replace"), family).get("logic cells"):
+    progress(0, 1, "Packing")
+    main = f"{top.name}.{family.bitstream_suffix}"
+    file = next(word for word in packer if word in router and word.startswith(top.name))
+    text = (routed.folder / file).read_text()
+    if clocking.pll and setting:
+        text = clocking.pll.retuned(text, setting)
+    if cells := utilisation(log.read_text(errors="replace"), family).get("logic cells"):
         used = {"logic cells": cells, "block RAMs": used["block RAMs"], "DSPs": used["DSPs"]}
-    return Product({main: (folder / main).read_bytes()}, main, used, round(mhz, 2), folder / log)
+    return Product({main: _packed(packer, file, text, main)}, main, mhz, used, limit, log)
+
+
+def _routed(top: TopLevel, router: list[str], module: Module, first_seed: int, progress: Stages) -> Routed:
+    """The first route that finishes, of a few seeds."""
+    inputs = {file: top.files[file] for word in router if (file := word.rpartition("=")[2]) in top.files}
+    inputs[router[router.index("--json") + 1]] = json.dumps({"modules": {top.name: module}}).encode()
+    goal = top.family.goal_mhz if top.clocking.pll else top.board.mhz
+    command = [*router, "--freq", f"{goal:g}", *sdf_options(top.family)]
+    for seed in range(first_seed, first_seed + SEEDS_TO_TRY):
+        routed = route(command, inputs, seed, progress)
+        if routed.failure is None:
+            return routed
+        log = routed.folder / f"{top.name}.tim"
+        check_fit(top.board, utilisation(log.read_text(errors="replace"), top.family))
+    raise FitError(
+        f"none of seeds {first_seed} to {seed} could be routed, and with the last {routed.failure}; "
+        f"try seed {seed + 1}, or {_SMALLER} (see {log})"
+    )
+
+
+def _packed(packer: list[str], file: str, routed: str, main: str) -> bytes:
+    """The bitstream `main`, which the command `packer` makes from a `file` with the contents `routed`."""
+
+    def run(entry: Path) -> None:
+        with scratch_folder() as folder:
+            (folder / file).write_text(routed)
+            yowasp(packer[0], packer[1:], folder)
+            shutil.move(folder / main, entry)
+
+    _, entry = cached("bitstreams", [routed.encode(), packer, yowasp_version(packer[0])], run)
+    return (entry / main).read_bytes()

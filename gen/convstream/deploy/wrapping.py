@@ -3,7 +3,8 @@
 import hashlib
 import json
 
-from convstream_boards.shell import SerialLink, Shell, protocol
+from convstream_boards.families import FAMILIES
+from convstream_boards.shell import Shell, protocol
 from convstream_hdl import ConvstreamError, Framing
 
 from ..emit.manifest import Folder
@@ -12,6 +13,7 @@ from ..emit.verilog import convert
 
 
 def only_input(folder: Folder) -> Framing:
+    """The design's one input stream."""
     if folder.input is None or folder.side_inputs:
         raise ConvstreamError(
             f"the serial link feeds one input stream, but this design has {len(folder.ports.inputs)}: "
@@ -27,18 +29,14 @@ def identity(folder: Folder) -> bytes:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).digest()[: protocol.IDENTITY_BYTES]
 
 
-def shell_name(folder: Folder) -> str:
-    return f"{folder.top}_shell"
+def shell_name(top: str) -> str:
+    return f"{top}_shell"
 
 
-def wrapped_sources(folder: Folder, bit_cycles: int) -> dict[str, bytes]:
-    """The folder's sources, and the module `shell_name` with the ports clk, rst, rx and tx."""
-    framing = only_input(folder)
-    link = SerialLink(
-        in_bytes=framing.port_bits // 8,
-        out_bytes=folder.output.port_bits // 8,
-        identity=identity(folder),
-        bit_cycles=bit_cycles,
-    )
-    verilog, _ = convert(Shell(folder.top, link, framing.beats if folder.tuser else None), shell_name(folder))
-    return folder.read("files", "data_files") | {f"{shell_name(folder)}.v": verilog.encode()}
+def wrapped_sources(folder: Folder, bit_cycles: int, *, replay: bool) -> dict[str, bytes]:
+    """The folder's sources, and the module `shell_name`, which has the ports of a `Shell`."""
+    only_input(folder)
+    replay_on = FAMILIES[folder.manifest["target"]] if replay else None
+    shell = Shell(folder.top, folder.ports, identity=identity(folder), bit_cycles=bit_cycles, replay_on=replay_on)
+    verilog, _ = convert(shell, shell_name(folder.top))
+    return folder.read("files", "data_files") | {f"{shell_name(folder.top)}.v": verilog.encode()}

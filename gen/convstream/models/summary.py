@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from convstream_boards import Resources
+from convstream_boards.shell.protocol import link_frame_rate
 from convstream_hdl import Framing
 from convstream_hdl.network import NetworkPlan
 
@@ -68,6 +69,12 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def _link(plan: NetworkPlan, budget: Budget) -> str:
+    """What a board's serial link leaves of the frame rate."""
+    rate = min(link_frame_rate(plan.input, plan.outputs), budget.frame_rate(plan.cycles_per_frame))
+    return f"; at most {rate:.4g} through the serial link that `build` adds" if budget.board else ""
+
+
 def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
     rows = [_cells(row) for row in layer_rows(graph, plan, budget.family)]
     rows.insert(0, {heading: heading.strip() for heading in rows[0]})
@@ -88,7 +95,7 @@ def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
         facts["host, after"] = ends.tail_summary
     facts |= {
         "cycles per frame": f"{cycles:,}, set by the layers marked <",
-        "frames a second": f"{budget.frame_rate(cycles):,.6g} at {budget.mhz:g} MHz",
+        "frames a second": f"{budget.frame_rate(cycles):,.6g} at {budget.mhz:g} MHz" + _link(plan, budget),
         "multipliers": str(plan.multipliers),
         "estimate": f"{estimate(plan, budget.family)} on {budget.family}",
     }

@@ -39,7 +39,7 @@ class Run:
     frames: int
     """The number of frames that were sent."""
     cycles: int | None
-    """The clock cycles from the end of reset to the last output beat, or None on a board."""
+    """The clock cycles from the end of reset to the last output beat. On a board, those of a replay or None."""
     simulator: str | None
     """The simulator's name, or None on a board."""
     channel_first: bool
@@ -48,6 +48,8 @@ class Run:
     """A few words on what a compiled model's output holds."""
     classes: list[list[tuple[str, float]]] = field(default_factory=list)
     """With `labels`, the best classes of each frame and their scores."""
+    repeat: int | None = None
+    """The number of times that a board replayed the frame."""
 
     @property
     def output(self) -> NDArray[Any]:
@@ -57,6 +59,8 @@ class Run:
     def __str__(self) -> str:
         layout = "channels first" if self.channel_first else "channels last"
         how = f"in {self.cycles:,} cycles, simulated with {self.simulator}" if self.simulator else "through the board"
+        if self.repeat and self.cycles:
+            how += f", and {self.repeat:,} more in {self.cycles:,} cycles, {self.cycles / self.repeat:,.1f} each"
         shapes = ", ".join(f"{name} {array.shape}" for name, array in self.outputs.items())
         what = f"the outputs are {shapes}" if len(self.outputs) > 1 else f"the output is {self.output.shape}"
         return "\n".join(
@@ -91,6 +95,7 @@ def run(
     port: Annotated[PathLike | None, Help("Run on the board at this serial port.", "DEVICE")] = None,
     baud: Annotated[int | None, Help("The rate that the board was built for.", default=str(BAUD))] = None,
     timeout: Annotated[float | None, Help("Seconds that the board may take to answer.", default=str(TIMEOUT))] = None,
+    repeat: Annotated[int | None, Help("Have the board replay the frame N times, and count the cycles.", "N")] = None,
     progress: Progress | None = None,
 ) -> Run:
     """Send an array, an array file or a picture through the hardware, and save the result to `output`.
@@ -105,11 +110,12 @@ def run(
     integers are, the result is the core's integers. A picture's real values are (brightness - `mean`) / `std`.
 
     With `port`, the hardware is a board on that serial device, at `baud`, which may take `timeout` seconds to answer.
+    With `repeat` it then runs the one frame so many more times, at its full speed.
     """
     if port is not None and (waveform is not None or simulator != "auto"):
         raise ConvstreamError("port runs on a board, so it takes no simulator and no waveform")
-    if port is None and (baud is not None or timeout is not None):
-        raise ConvstreamError("baud and timeout are for a board: give port too")
+    if port is None and (baud is not None or timeout is not None or repeat is not None):
+        raise ConvstreamError("baud, timeout and repeat are for a board: give port too")
     options = InputOptions(layout, resize, values, Normalization.given(mean, std))
     if options.layout != "auto" and output is not None and is_picture(input) and is_picture(output):
         raise ConvstreamError("layout has no use here: the input and the output are both pictures")
@@ -135,13 +141,15 @@ def run(
             check_apart(output, input, weights, bias, labels, *stored.own_files)
         # The output's place is claimed first, so that a long simulation never ends in a file that cannot be written.
         with nullcontext() if output is None else replacing(output) as path:
+            cycles: int | None
             if port is None:
                 result = simulate(stored, frames, side=side, simulator=simulator, waveform=waveform, progress=progress)
                 streams, cycles, used = [x.frames for x in result.outputs], result.frame_ends[-1] + 1, result.simulator
             else:
                 baud, timeout = BAUD if baud is None else baud, TIMEOUT if timeout is None else timeout
-                streams = [run_on_board(stored, frames, os.fspath(port), baud=baud, timeout=timeout, progress=progress)]
-                cycles, used = None, None
+                device = os.fspath(port)
+                ran = run_on_board(stored, frames, device, baud=baud, timeout=timeout, repeat=repeat, progress=progress)
+                streams, cycles, used = ran.outputs, ran.cycles, None
             batches = _batches(streams, stored, given)
             channel_first = options.layout == "chw" or given.layout.axes.endswith("chw")
             if graph:
@@ -154,7 +162,7 @@ def run(
                 saving.save_arrays(path, arrays)
     remark = saving.describe(batches, graph.ends, given.reals is not None) if graph else None
     classes = saving.top_classes(next(iter(batches.values())), names) if names else []
-    return Run(arrays, len(frames), cycles, used, channel_first, remark, classes)
+    return Run(arrays, len(frames), cycles, used, channel_first, remark, classes, repeat)
 
 
 def _batches(streams: list[NDArray[np.int64]], folder: Folder, given: Input) -> dict[str, NDArray[Any]]:

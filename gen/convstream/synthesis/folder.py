@@ -30,7 +30,7 @@ def synth(
 ) -> SynthReport:
     """Report the size, clock and critical path of a generated folder, which is only read.
 
-    `family` is ecp5, ice40, gowin or xilinx. It defaults to the folder's target, and to ecp5 for a generic one.
+    `family` names one of VENDOR_FAMILIES. It defaults to the folder's target, or to MEASURED_ON for a generic one.
     The other options are those of `measure`.
     """
     if not route and (tuple(seeds), jobs) != ((1,), 1):

@@ -12,11 +12,14 @@ from amaranth_boards.icebreaker import ICEBreakerPlatform
 import convstream
 from convstream import ConvstreamError
 from convstream.cli import main
+from convstream.deploy import flows
+from convstream.deploy.clocking import Clocking
 from convstream.edges import edge_layer
 from convstream_boards import BOARDS
 
 TINY = {"channels": 1, "height": 4, "width": 4, "ksize": 2, "filters": 1, "simd": 1}
 SYNC_WORDS = {"icebreaker": b"\x7e\xaa\x99\x7e", "ulx3s": b"\xff\xff\xbd\xb3", "tang-nano-9k": b"1010010111000011"}
+SYNC_WORDS["tang-nano-20k"] = SYNC_WORDS["tang-nano-9k"]
 
 
 class Overclocked(ICEBreakerPlatform):
@@ -44,6 +47,7 @@ def tiny(tmp_path_factory):
         pytest.param("icebreaker", marks=pytest.mark.ci),
         pytest.param("ulx3s", marks=pytest.mark.slow),
         pytest.param("tang-nano-9k", marks=pytest.mark.slow),
+        pytest.param("tang-nano-20k", marks=pytest.mark.slow),
     ],
 )
 def test_the_demo_layer_becomes_a_bitstream(tmp_path, name):
@@ -51,8 +55,13 @@ def test_the_demo_layer_becomes_a_bitstream(tmp_path, name):
     design = edge_layer(240, 320, target=board.family, output=tmp_path)
     built = convstream.build(tmp_path, board=name)
     assert built.path.parent == tmp_path / name and SYNC_WORDS[name] in built.path.read_bytes()[:2000]
-    assert built.max_mhz > board.mhz and all(0 < used <= there for used, there in built.used.values())
-    assert name == "tang-nano-9k" or built.used["DSPs"] == (design.multipliers, board.capacity.dsps)
+    assert (
+        built.max_mhz >= built.mhz > 2 * board.mhz
+        and not built.replays
+        and all(0 < used <= there for used, there in built.used.values())
+    )
+    assert built.used["DSPs"] == (design.multipliers, board.capacity.dsps)
+    assert built.fps == pytest.approx(100_000 / (240 * 320 * 4), rel=0.03) and built.core_fps > 100 * built.fps
     record = json.loads((tmp_path / name / "build.json").read_bytes())
     assert (record["format"], record["board"], record["file"]) == (1, name, built.path.name)
 
@@ -88,6 +97,40 @@ def test_a_resource_that_runs_out_in_synthesis_is_named(tmp_path):
         convstream.build(tmp_path, board="icebreaker")
 
 
+@pytest.mark.ci
+def test_one_route_serves_every_clock_that_it_meets(tmp_path):
+    edge_layer(240, 320, target="ice40", output=tmp_path)
+    fastest = convstream.build(tmp_path, board="icebreaker")
+    first, stages = fastest.path.read_bytes(), []
+    slower = convstream.build(tmp_path, board="icebreaker", mhz=25, progress=lambda *step: stages.append(step[2]))
+    assert (slower.mhz, slower.log, stages) == (24.75, fastest.log, ["Synthesizing", "Packing"])
+    assert 0 < sum(a != b for a, b in zip(first, slower.path.read_bytes(), strict=True)) < 20
+    with pytest.raises(ConvstreamError, match=r"timing is not met: .* its clock is 120 MHz; leave out mhz"):
+        convstream.build(tmp_path, board="icebreaker", mhz=120)
+
+
+def test_an_edited_folder_is_refused(tmp_path):
+    convstream.conv(**TINY, output=tmp_path)
+    (tmp_path / "conv.v").write_text((tmp_path / "conv.v").read_text().replace("posedge", "negedge", 1))
+    with pytest.raises(ConvstreamError, match=r"conv\.v has changed since it was generated"):
+        convstream.build(tmp_path, board="ulx3s")
+
+
+def test_the_ulx3s_holds_the_esp32s_gpio0_high():
+    board = BOARDS["ulx3s"]
+    files = flows.TopLevel(board, "conv", {}, Clocking.on(board, None)).files
+    assert re.search(rb'"esp32_0__gpio0__io" SITE "L2"', files["conv_board.lpf"])
+    assert b"esp32_0__en" not in files["conv_board.lpf"]
+
+
+def test_the_arty_gets_a_pll_for_another_clock(tiny, tmp_path):
+    built = convstream.build(tiny, board="arty-a7", mhz=250, output=tmp_path)
+    top = (tmp_path / "conv_board.v").read_text()
+    value = {name: int(number) for name, number in re.findall(r"\.(\w+)\(32'd(\d+)\)", top)}
+    assert 100 * value["CLKFBOUT_MULT"] / value["DIVCLK_DIVIDE"] / value["CLKOUT0_DIVIDE"] == built.mhz == 250
+    assert "set_clock_groups -asynchronous" in built.path.read_text() and "250 MHz, from a PLL" in str(built)
+
+
 def test_too_many_multipliers_are_refused_at_once(tmp_path):
     design = convstream.conv(**TINY | {"filters": 20}, pe=20, target="ice40", output=tmp_path)
     with pytest.raises(ConvstreamError, match="needs 10 DSPs of 8; lower simd, pe"):
@@ -109,6 +152,10 @@ def test_a_design_with_two_input_streams_is_refused(tmp_path):
         ({"board": "pynq"}, "board must be one of icebreaker"),
         ({"board": "icebreaker", "baud": 3_000_000}, "12 MHz clock cannot make 3000000 baud"),
         ({"board": "icebreaker", "seed": 0}, "seed must be"),
+        ({"board": "arty-a7", "seed": 2}, "seed is for nextpnr"),
+        ({"board": "ulx3s", "mhz": 24}, "at 25 MHz or more"),
+        ({"board": "icebreaker", "mhz": 14}, "at 12 MHz, or from 16.125 to 270 through its PLL"),
+        ({"board": "icebreaker", "mhz": float("nan")}, "mhz must be a number above 0"),
         ({"board": "arty-a7", "program": True}, "needs Vivado"),
     ],
 )
