@@ -2,21 +2,25 @@
 
 Along one axis with stride s, input pixel i adds tap t of the kernel to the output at i x s + t. So the output at
 q x s + p, with the *phase* p below s, is the sum over j of input q - j times tap j x s + p. That is a convolution
-with stride 1 and ceil(k / s) taps, with a filter for each phase. No product is spent on the zeros between the input's
-pixels, and only finished 8-bit results are stored, where col2im would store wide partial sums. A kernel that the
-stride does not divide is filled up with zeros.
+with stride 1 and at most ceil(k / s) taps, with a filter for each phase. No product is spent on the zeros between the
+input's pixels. Unlike with col2im, only finished results are stored, and the input's zero point costs nothing.
+
+If the stride does not divide the kernel, the later phases have one tap fewer. They either get a tap of zeros, or
+convolutions of their own.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import gcd
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convstream_hdl import Requantization
 from convstream_hdl.params import ceil_div, divisors
 
+from .channels import concatenate
 from .conv import conv, lite_filters
 from .core import rules
 from .core.builder import Builder, View, geometry_of, pixels
@@ -30,6 +34,13 @@ from .core.values import Real, Scaled
 from .core.windows import same_pads
 from .gather import moved_image
 
+_MOST_WASTE = 1.2
+"""Phases share a convolution unless zeros would multiply an axis's products by more than this.
+
+With stride 2, a kernel of 3 would take 4 products along each axis, and is split. One of 5 takes 6, which costs less
+than three more layers do.
+"""
+
 
 @dataclass(frozen=True)
 class Spreading:
@@ -41,6 +52,34 @@ class Spreading:
     """The pixels that are cut from the start of the whole result. Models call them padding."""
     out: int
     """The pixels that are kept."""
+
+
+class _Part(NamedTuple):
+    """The phases along one axis that share a convolution."""
+
+    phases: range
+    taps: Integers
+    """For each of those phases and each tap of the window, the tap of the kernel, or -1 for a zero."""
+    pad: tuple[int, int]
+    """The window's padding before and after the input."""
+
+
+def _parts(spreading: Spreading, size: int, ksize: int) -> tuple[list[_Part], Integers]:
+    """Plan an axis of `size` pixels. Also give the place of each kept pixel among those that the windows make."""
+    stride, span = spreading.stride, (ksize - 1) * spreading.dilation + 1
+    window = ceil_div(span, stride)
+    spread = np.full(window * stride, -1)
+    spread[: span : spreading.dilation] = range(ksize)
+    taps = spread.reshape(window, stride)[::-1].T  # a window's last tap has the newest input, for which j is 0
+    # Only the windows that reach a kept pixel are computed, as far as padding alone can arrange that.
+    first, last = min(spreading.before // stride, window - 1), (spreading.before + spreading.out - 1) // stride
+    before, after = window - 1 - first, max(0, last - (size - 1))
+    kept = spreading.before - first * stride + np.arange(spreading.out)
+    if len(spread) <= _MOST_WASTE * span or not before:
+        return [_Part(range(stride), taps, (before, after))], kept
+    full = span % stride
+    shorter = _Part(range(full, stride), taps[full:, 1:], (before - 1, after))
+    return [_Part(range(full), taps[:full], (before, after)), shorter], kept
 
 
 def transposed_conv(
@@ -56,43 +95,35 @@ def transposed_conv(
 ) -> View:
     """Add a transposed convolution of the image `x`. Its weights are (filters, channels / groups, rows, columns).
 
-    `activate` is applied to the convolution's result, where it can join the requantizer.
+    `activate` is applied to each convolution's result, where it can join the requantizer.
     """
     require(min(min(each.stride, each.dilation, each.out) for each in spreadings) > 0, "a damaged size or stride")
-    groups, pads, kept = x.shape[axis] // weights.shape[1], [], []
-    for each, size in zip(spreadings, pixels(x, axis).shape[:2], strict=True):
-        weights = _by_phase(weights, each)
-        taps = weights.shape[-1]
-        # Only the windows that reach a kept pixel are computed, as far as padding alone can arrange that.
-        first, last = min(each.before // each.stride, taps - 1), (each.before + each.out - 1) // each.stride
-        pads.append((taps - 1 - first, max(0, last - (size - 1))))
-        kept.append(each.before - first * each.stride + np.arange(each.out))
-    # The weights are now (filters, channels, row phases, rows, column phases, columns).
-    grouped = weights.reshape(groups, -1, *weights.shape[1:]).transpose(0, 3, 5, 1, 2, 4, 6)
-    filters = np.broadcast_to(np.arange(len(weights)).reshape(groups, 1, 1, -1), grouped.shape[:4]).ravel()
-    geometry = geometry_of(x, axis, ksize=grouped.shape[-2:], pad=np.transpose(pads).ravel())
-    phased = grouped.reshape(-1, *grouped.shape[4:])
-    constants = {name: np.take(getattr(rule, name), filters) for name in ("multiplier", "shift", "bias", "offset")}
-    y = activate(
-        conv(builder, x, axis, geometry, phased, bias[filters], zero, rule.replace(filters=len(filters), **constants))
+    (row_parts, kept_rows), (column_parts, kept_columns) = map(
+        _parts, spreadings, pixels(x, axis).shape, weights.shape[2:]
     )
+    by_group = np.arange(len(weights)).reshape(x.shape[axis] // weights.shape[1], 1, 1, -1)
+    with_zeros = np.pad(weights, [(0, 0), (0, 0), (0, 1), (0, 1)])  # which tap -1 reads
+    channel_of = np.zeros((spreadings[0].stride, spreadings[1].stride, len(weights)), np.int64)
+    results: list[View] = []
+    for rows, columns in product(row_parts, column_parts):
+        # The convolution's filters go by group, row phase, column phase and the filter within the group.
+        counts = np.arange(len(rows.phases))[:, None, None], np.arange(len(columns.phases))[:, None]
+        filters, down, across = (each.ravel() for each in np.broadcast_arrays(by_group, *counts))
+        made = sum(y.shape[axis] for y in results)
+        channel_of[rows.phases.start + down, columns.phases.start + across, filters] = made + np.arange(len(filters))
+        picked = with_zeros[filters[:, None, None], :, rows.taps[down, :, None], columns.taps[across, None]]
+        geometry = geometry_of(x, axis, ksize=picked.shape[1:3], pad=np.ravel([rows.pad, columns.pad], "F"))
+        constants = {name: np.take(getattr(rule, name), filters) for name in ("multiplier", "shift", "bias", "offset")}
+        fields = np.moveaxis(picked, -1, 1), bias[filters], zero, rule.replace(filters=len(filters), **constants)
+        results.append(activate(conv(builder, x, axis, geometry, *fields)))
 
     def to_pixels(values: Any) -> Any:
-        split = np.moveaxis(values, axis, -1).reshape(*geometry.out_size, *grouped.shape[:4])
-        image = np.einsum("hwgyxm->hywxgm", split).reshape(-1, geometry.out_size[1] * spreadings[1].stride, len(bias))
-        cropped = image[np.ix_(*kept)]
+        squares = np.moveaxis(values, axis, -1).reshape(*geometry.out_size, -1)[..., channel_of]
+        image = squares.swapaxes(1, 2).reshape(len(squares) * len(channel_of), -1, len(weights))
+        cropped = image[np.ix_(kept_rows, kept_columns)]
         return np.moveaxis(cropped[None] if len(x.shape) == 4 else cropped, -1, axis)
 
-    return moved_image(builder, y, axis, to_pixels, "depth to space")
-
-
-def _by_phase(weights: Integers, spreading: Spreading) -> Integers:
-    """Replace axis 2, which holds a kernel's taps, with two last axes: the phases, and the taps of each."""
-    taps = np.moveaxis(weights, 2, -1)
-    span = (taps.shape[-1] - 1) * spreading.dilation + 1
-    filled = np.zeros((*taps.shape[:-1], ceil_div(span, spreading.stride), spreading.stride), np.int64)
-    filled.reshape(*taps.shape[:-1], -1)[..., : span : spreading.dilation] = taps
-    return filled[..., ::-1, :].swapaxes(-1, -2)  # a window's last tap has the newest input, for which j is 0
+    return moved_image(builder, concatenate(builder, results, axis, axis), axis, to_pixels, "depth to space")
 
 
 @lite_operator("TRANSPOSE_CONV")

@@ -94,7 +94,10 @@ LITE = {
     "reflect": (lambda t: t.conv(mirror(t, 0), 2, padding="VALID"), ["conv 3x3"]),
     "symmetric": (lambda t: t.conv(mirror(t, 1), 2), ["pad", "conv 3x3"]),
     "transposed 2/2": (lambda t: transposed(t, (2, 2), (2, 2), (8, 12), 0), ["conv 1x1", "depth to space"]),
-    "transposed same": (lambda t: transposed(t, (3, 4), (2, 2), (8, 12), 0), ["conv 2x2", "depth to space"]),
+    "transposed same": (
+        lambda t: transposed(t, (3, 4), (2, 2), (8, 12), 0),
+        ["conv 2x2", "conv 1x2", "concatenate", "depth to space"],
+    ),
     "transposed valid": (lambda t: transposed(t, (3, 5), (1, 3), (6, 20), 1), ["conv 3x2", "depth to space"]),
     "argmax": (
         lambda t: t.operator(
