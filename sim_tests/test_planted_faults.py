@@ -46,7 +46,7 @@ FAULTS = {
         DRAIN,
     ),
     "drain spoils the next row": ("window/line_buffer.py", "holds_old << 1", "holds_old", DRAIN),
-    "stride phase survives a row": ("window/cursor.py", "~begun | final | (phase", "~begun | (phase", CORNERS),
+    "stride phase survives a row": ("window/cursor.py", "~begun | final | (phase", "(phase", CORNERS),
     "reflect doubles the edge": ("params/axis.py", '"reflect": 0', '"reflect": 1', BORDERS),
     "ring forgets a mirrored word": ("window/ring_plan.py", "furthest + self.walk.behind_corner", "furthest", BORDERS),
     "line buffer reads as it writes": ("streams/delay.py", "w_addr.eq(behind)", "w_addr.eq(ram.r_addr)", CORNERS),
@@ -119,6 +119,8 @@ def test_the_suite_catches(need, tmp_path, fault):
     command = [sys.executable, "-m", "pytest", "-xq", "--tb=line", "-p", "no:cacheprovider", *tests.split()]
     output = subprocess.run(command, cwd=ROOT / "sim_tests", env=environment, capture_output=True, text=True).stdout
     # A crash of the generator would prove nothing about the tests.
-    caught = re.search(r"(HardwareError: .*|\bassert .*)(?s:.*)^FAILED (\S+)", output, re.MULTILINE)
+    caught = re.search(
+        r"(HardwareError: .*|\bassert .*|AssertionError: (?:beat|hung) .*)(?s:.*)^FAILED (\S+)", output, re.MULTILINE
+    )
     assert caught, output
     print(f"{caught[2]}: {caught[1]}")
