@@ -45,7 +45,7 @@ class Onnx:
         graph = helper.make_graph(self.nodes, "model", [given], [wanted], self.constants)
         opsets = [
             helper.make_opsetid("", self.opset),
-            *(helper.make_opsetid(f"com.{name}", 1) for name in ("microsoft", "example")),
+            *(helper.make_opsetid(name, 1) for name in ("com.microsoft", "com.example", "qonnx.custom_op.general")),
         ]
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
 
@@ -77,7 +77,7 @@ class Onnx:
 
 def runtime(path, inputs, names=(), optimized=False):
     """The model's output, under the name None, and each named tensor, for each input."""
-    model, options = onnx.load(path), onnxruntime.SessionOptions()
+    model, options = without_qonnx(onnx.load(path)), onnxruntime.SessionOptions()
     own = [each.name for each in model.graph.output]
     names = [*own, *(set(names) - set(own))]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names[len(own) :])
@@ -130,3 +130,38 @@ def output_errors(path, inputs, optimized=False, step=None):
     assert all(ours[name].shape == theirs[name].shape for name in ours)
     errors = np.concatenate([(ours[name] - theirs[name]).ravel() for name in ours])
     return np.round(errors / (step or max(end.quantization.scale for end in ends.outputs)), 2)
+
+
+def without_qonnx(model):
+    """The model with QONNX's quantizers spelled out in standard operators, as their specification defines them."""
+    constants, nodes = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}, []
+    if not any(node.op_type == "Quant" for node in model.graph.node):
+        return model
+
+    def add(operator, *inputs):
+        names = [each if isinstance(each, str) else f"spelled{len(nodes)}_{n}" for n, each in enumerate(inputs)]
+        given = [
+            numpy_helper.from_array(np.float32(x), name) for x, name in zip(inputs, names, strict=True) if x is not name
+        ]
+        model.graph.initializer.extend(given)
+        nodes.append(helper.make_node(operator, names, [f"spelled{len(nodes)}"]))
+        return nodes[-1].output[0]
+
+    for node in model.graph.node:
+        if node.op_type != "Quant":
+            nodes.append(node)
+            continue
+        (x, scale, zero, bits), given = node.input, {each.name: each.i for each in node.attribute}
+        count, signed, narrow = 2 ** constants[bits].item(), given["signed"], given["narrow"]
+        steps = add("Add", add("Div", x, scale), zero)
+        if count == 2 and signed:
+            steps = add("Where", add("Less", steps, 0), -1, 1)
+        else:
+            limits = (narrow - count / 2, count / 2 - 1) if signed else (0, count - 1 - narrow)
+            steps = add("Round", add("Clip", steps, *limits))
+        add("Mul", add("Sub", steps, zero), scale)
+        nodes[-1].output[0] = node.output[0]
+    graph = helper.make_graph(nodes, "spelled", model.graph.input, model.graph.output, model.graph.initializer)
+    return helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", max(11, model.opset_import[0].version))], ir_version=9
+    )

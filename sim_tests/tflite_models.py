@@ -45,8 +45,10 @@ class Tflite:
         return float(self.tensors[x].quantization.scale[0])
 
     def like(self, x, shape=None):
-        zero = self.tensors[x].quantization.zeroPoint[0]
-        return self.tensor(self.shape(x) if shape is None else shape, self.scale(x), zero)
+        shape = self.shape(x) if shape is None else shape
+        if self.tensors[x].quantization is None:
+            return self.tensor(shape, dtype=np.float32)
+        return self.tensor(shape, self.scale(x), self.tensors[x].quantization.zeroPoint[0])
 
     def operator(self, name, inputs, output, options=None, **fields):
         code, operator = schema.OperatorCodeT(), schema.OperatorT()
@@ -117,6 +119,14 @@ class Tflite:
         output = self.tensor(shape, scale or 0.7 * (self.scale(a) + self.scale(b)), zero)
         return self.operator("ADD", [a, b], output, "AddOptions", fusedActivationFunction=ACTIVATIONS[act])
 
+    def binary(self, a, b, name, scale=None, zero=0, act=None):
+        """With no scale, the output is like `a`."""
+        shape = np.broadcast_shapes(self.shape(a), self.shape(b))
+        output = self.like(a, shape) if scale is None else self.tensor(shape, scale, zero)
+        if name not in ("ADD", "SUB", "MUL", "DIV"):
+            return self.operator(name, [a, b], output)
+        return self.operator(name, [a, b], output, f"{name.title()}Options", fusedActivationFunction=ACTIVATIONS[act])
+
     def unary(self, x, name, scale=None, zero=0, dtype=np.int8):
         output = self.like(x) if scale is None and dtype == np.int8 else self.tensor(self.shape(x), scale, zero, dtype)
         return self.operator(name, [x], output)
@@ -136,6 +146,20 @@ class Tflite:
 
     def softmax(self, x, beta=1.0):
         return self.operator("SOFTMAX", [x], self.tensor(self.shape(x), 1 / 256, -128), "SoftmaxOptions", beta=beta)
+
+    def make_unsigned(self):
+        """Turn the model into TFLite's older form: uint8 throughout, with one scale and a zero point for weights."""
+        for tensor in self.tensors:
+            if q := tensor.quantization:
+                q.scale, q.zeroPoint = q.scale[:1], q.zeroPoint[:1]
+            if tensor.type == schema.TensorType.INT8:
+                tensor.type, q.zeroPoint = (
+                    schema.TensorType.UINT8,
+                    q.zeroPoint + 128 - 5 * (len(tensor.shape) > 1 and tensor.buffer > 0),
+                )
+                if tensor.buffer:
+                    self.buffers[tensor.buffer].data = self.buffers[tensor.buffer].data ^ 128
+        return self
 
     def save(self, path, outputs=None):
         graph, model = schema.SubGraphT(), schema.ModelT()

@@ -13,7 +13,8 @@ from ..operators.core.quantization import Quantization
 
 MOST_MULTIPLIERS = 40
 """A larger network takes too long to simulate, so its period is made longer."""
-_SECOND_OUTPUT_SHARE = 0
+_FURTHER_OUTPUT_SHARE = 0.25
+"""The chance of a second output, and then that of a third."""
 _PERIOD_SPREAD = 64
 """Periods run from a pixel a cycle to this many times slower."""
 
@@ -26,7 +27,7 @@ def random_graph(random: Random) -> Graph:
     while len(tensors) <= steps or tensors[-1].stream == first.stream:
         tensors.append(draw.step(tensors[-1]))
     outputs = [tensors[-1]]
-    while len(outputs) < 3 and random.random() < _SECOND_OUTPUT_SHARE:
+    while len(outputs) < 3 and random.random() < _FURTHER_OUTPUT_SHARE:
         branch = random.choice(tensors)
         outputs.append(draw.step(branch) if random.random() < 0.6 else branch)
     ports = {f"y{n}": Port(y, Quantization(1, y.type.min, y.type), f"y{n}") for n, y in enumerate(outputs)}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..operators.core.hosted import Step, run_steps
+from ..operators.core.hosted import Step, rounding_of, run_steps
 from ..operators.core.layer import Integers
 from ..operators.core.quantization import Quantization
 
@@ -15,6 +15,8 @@ __all__ = ["End", "Ends", "Quantization", "Result"]
 
 _SILENT_STEPS = ("reshape", "round")
 """Steps that are not worth a mention in a plan."""
+_MOVING_STEPS = ("gather", "reshape")
+_SOFTMAXES = ("log_softmax", "softmax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,16 +101,34 @@ class Ends:
             lows, highs = np.sort([(end - at_zero) / (at_one - at_zero) for end in self.input.quantization.bounds], 0)
         return float(lows.max()), float(highs.min())
 
+    def _integer_tail(self) -> list[Step] | None:
+        """The tail without its softmaxes, if the rest of it moves integers and never changes what they stand for."""
+        meanings: list[Quantization | None] = [end.quantization for end in self.outputs]  # None behind a softmax
+        steps = []
+        for step in self.tail:
+            sources = [each for each in step.arguments if isinstance(each, int)]
+            meaning, *others = {meanings[source] for source in sources}
+            rescales = step.function == "round" and meaning not in (None, rounding_of(*step.arguments[1:]))
+            if others or rescales or step.function not in (*_MOVING_STEPS, *_SOFTMAXES, "round"):
+                return None
+            meanings.append(None if step.function in _SOFTMAXES else meaning)
+            steps.append(step if step.function in _MOVING_STEPS else Step("identity", (sources[0],)))
+        return steps
+
     def results(self, frames: Sequence[Integers], real: bool) -> dict[str, NDArray[Any]]:
         """A batch for each name, from a batch of frames for each of the core's outputs.
 
-        With `real`, they are the model's outputs as floats. Otherwise they are the core's own integers.
+        With `real`, they are the model's outputs as floats. Otherwise they are integers: the model's outputs ahead of
+        any softmax if the host only has to rearrange them, or else the core's own outputs.
         """
         batches = [end.from_stream(each) for end, each in zip(self.outputs, frames, strict=True)]
-        if not real:
+        if real:
+            reals = [end.quantization.real(batch) for end, batch in zip(self.outputs, batches, strict=True)]
+            runs = [run_steps(self.tail, tensors) for tensors in zip(*reals, strict=True)]
+        elif (steps := self._integer_tail()) is not None:
+            runs = [run_steps(steps, tensors) for tensors in zip(*batches, strict=True)]
+        else:
             return {end.name: batch for end, batch in zip(self.outputs, batches, strict=True)}
-        reals = [end.quantization.real(batch) for end, batch in zip(self.outputs, batches, strict=True)]
-        runs = [run_steps(self.tail, tensors) for tensors in zip(*reals, strict=True)]
         return {
             each.name: np.array([run[each.tensor].reshape(each.shape) for run in runs]) for each in self.model_outputs
         }

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from math import prod
 from typing import Any
 
@@ -23,11 +23,12 @@ from .core.lite import LiteNode
 from .core.lookup import as_tables, by_place, distinct_pairs, lookup, one_repeat
 from .core.onnx import OnnxNode
 from .core.pairs import paired
-from .core.pointwise import Mapped, pointwise, root_of
+from .core.pointwise import Mapped, mapped, pointwise, root_of
 from .core.quantization import Quantization, all_values
 from .core.registry import host_function, lite_operator, onnx_operator, random_step
 from .core.sum_tables import folded
 from .core.values import Real, is_constant
+from .multiply import random_partner
 
 host_function("add")(np.add)
 host_function("subtract")(np.subtract)
@@ -36,6 +37,8 @@ _FRACTION_BITS = 20
 """The bits below the point that summands keep. That is LiteRT's number, and about the precision of float32."""
 _STREAM_FRACTION_BITS = 8
 """A summand that the model never quantizes travels with this many bits below a step of the sum."""
+_MOST_TABLES = 2048
+"""A constant with more elements than a layer usually has channels is not worth a table for each."""
 _NO_OFFSETS = np.zeros(1, np.int64)
 
 
@@ -71,7 +74,7 @@ class Add(Layer):
         return {"terms": terms, "offsets": offsets, "shift": found[2], "clamp": (rule.low, rule.high)}
 
     def lower(self, site: Site) -> Node:
-        return AddNode(inputs=site.inputs, output=site.output, period=site.period, family=site.family, **self._tables)
+        return AddNode(**site.node_fields, **self._tables)
 
     def simplified(self, layers: Sequence[Layer], readers: Mapping[int, int]) -> Layer:
         return replace(self, offsets=one_repeat(self.offsets))
@@ -116,8 +119,6 @@ def _real_sum(signs: tuple[int, int], *operands: Any) -> Real | None:
     ]
     if constants and (np.ptp(constants[0]) == 0 or (isinstance(first, Mapped) and first.choices.size > 1)):
         return None
-    if not constants and root_of(first) is root_of(tensors[1]):
-        return None
     ranges = [
         sorted(sign * np.array([x.min(), x.max()] if is_constant(x) else x.bounds))
         for sign, x in zip(signs, operands, strict=True)
@@ -153,7 +154,13 @@ def _real_sum(signs: tuple[int, int], *operands: Any) -> Real | None:
             return add_constant(builder, *summands[0], steps(constants[0]), rule)
         return add(builder, *zip(*summands, strict=True), rule)  # type: ignore[call-arg]
 
-    return Real(builder, build, tuple(np.sum(ranges, axis=0)))
+    result = Real(builder, build, tuple(np.sum(ranges, axis=0)))
+    if constants and root_of(first).exact and constants[0].size <= _MOST_TABLES:
+        # Further functions join a table for each constant. If none follows, the adder is much the smaller.
+        tabled = mapped("add" if signs[1] > 0 else "subtract", operands, root_of(first))
+        tabled.quantized = result.quantized
+        return tabled
+    return result
 
 
 def real_sum(a: Any, b: Any, subtract: bool = False) -> Any:
@@ -190,6 +197,11 @@ def _onnx_add(node: OnnxNode, a: Any, b: Any) -> Any:
     return real_sum(a, b, node.operator == "Sub")
 
 
+@onnx_operator("Sum")
+def _onnx_sum(node: OnnxNode, *operands: Any) -> Any:
+    return reduce(real_sum, operands)
+
+
 @onnx_operator("QLinearAdd")
 def _onnx_quantized_add(node: OnnxNode, *inputs: Any) -> Any:
     y = real_sum(node.dequantize(*inputs[:3]), node.dequantize(*inputs[3:6]))
@@ -221,6 +233,8 @@ def _random_residual(draw: Draw, x: View, keep_shape: bool) -> View:
     for _ in range(draw.random.randint(1, 2)):
         way = draw.random.choice([0, 1, 1])
         ways[way] = draw.step(ways[way], keep_shape=True)
+    if draw.random.random() < 0.15:
+        ways[1] = random_partner(draw, ways[1])
     draw.random.shuffle(ways)
     rule = draw.rule(draw.random.choice([2**-13, 1.7e-4]), IntType(8, True))
     return add(draw.builder, ways, [_random_term(draw, way) for way in ways], rule)

@@ -20,10 +20,10 @@ from .core.folding import FoldingSearch
 from .core.layer import Integers, Layer, Site, require
 from .core.lite import LiteNode
 from .core.onnx import OnnxNode
-from .core.products import product_operand, products, sum_bias
+from .core.products import ProductLayer, integer_weights, product_operand, products, sum_bias
 from .core.quantization import Quantization
 from .core.registry import lite_operator, onnx_operator, random_step
-from .core.values import Real, Scaled
+from .core.values import Real
 from .core.windows import onnx_geometry, window_title, with_pad
 
 
@@ -124,16 +124,31 @@ def lite_filters(node: LiteNode, axis: int, given: Quantization, bias_index: int
     return weights, bias.astype(np.int64), np.resize(steps / node.output.quantization.scale, len(weights))
 
 
+def lite_float_products(node: LiteNode, axis: int, layer: ProductLayer, given: Quantization) -> Real:
+    """The result of a layer that the model leaves in floats. Its weights, in input 1, have their filters on `axis`."""
+    weights = integer_weights(np.moveaxis(node.constant(1, "FLOAT32"), axis, 0))
+    return products(node.builder, layer, given, weights, node.constant(2, "FLOAT32") if node.has(2) else None, -1)
+
+
 @lite_operator("CONV_2D", "DEPTHWISE_CONV_2D")
-def _lite_conv(node: LiteNode) -> View:
+def _lite_conv(node: LiteNode) -> Any:
     """Like LiteRT, it takes a depthwise layer's depth multiplier from the shapes."""
     depthwise = node.operator == "DEPTHWISE_CONV_2D"
-    options, (x, given) = node.options("DepthwiseConv2DOptions" if depthwise else "Conv2DOptions"), node.operand()
+    options = node.options("DepthwiseConv2DOptions" if depthwise else "Conv2DOptions")
+    x, given = node.operand() if node.on_integers else product_operand(node.real())
+    geometry = node.geometry(
+        x, options, node.value(1).shape[1:3], (options.DilationHFactor(), options.DilationWFactor())
+    )
+
+    def layer(weights: Integers, *rest: Any) -> View:
+        return conv(node.builder, x, -1, geometry, weights if depthwise else weights.transpose(0, 3, 1, 2), *rest)
+
+    if not node.on_integers:
+        return node.activated(lite_float_products(node, 3 if depthwise else 0, layer, given), options)
     weights, bias, scales = lite_filters(node, 3 if depthwise else 0, given)
-    weights = weights if depthwise else weights.transpose(0, 3, 1, 2)
-    geometry = node.geometry(x, options, weights.shape[2:], (options.DilationHFactor(), options.DilationWFactor()))
-    rule = rules.twice_rounded(scales, node.output.quantization)
-    return node.activated(conv(node.builder, x, -1, geometry, weights, bias, given.zero, rule), options)
+    return node.activated(
+        layer(weights, bias, given.zero, rules.twice_rounded(scales, node.output.quantization)), options
+    )
 
 
 @lite_operator("SPACE_TO_BATCH_ND")
@@ -143,8 +158,7 @@ def _lite_dilation(node: LiteNode) -> View:
 
 @onnx_operator("Conv")
 def _onnx_conv(node: OnnxNode, x: Any, w: Any, bias: Any = None, *, group: int = 1, **window: Any) -> Real:
-    require(isinstance(w, Scaled), "its weights are not quantized constants")
-    view, given = product_operand(x)
+    w, (view, given) = integer_weights(w), product_operand(x)
     suits = window.setdefault("kernel_shape", list(w.shape[2:])) == list(w.shape[2:])
     require(suits and view.shape[1] == w.shape[1] * group, f"weights {w.shape} do not suit its attributes")
     geometry, _ = onnx_geometry(view, 1, window)

@@ -7,16 +7,16 @@ import numpy as np
 
 from convstream_hdl import Requantization
 
-from .conv import conv, lite_filters
+from .conv import conv, lite_filters, lite_float_products
 from .core import rules
 from .core.builder import Builder, View, geometry_of
 from .core.draw import Draw
 from .core.layer import Integers, require
 from .core.lite import LiteNode
 from .core.onnx import OnnxNode
-from .core.products import product_operand, products, sum_bias
+from .core.products import integer_weights, product_operand, products, sum_bias
 from .core.registry import lite_operator, onnx_operator, random_step
-from .core.values import Real, Scaled, constant
+from .core.values import Real, Scaled, constant, is_constant, moved
 
 
 def dense(builder: Builder, x: View, weights: Integers, bias: Integers, zero: int, rule: Requantization) -> View:
@@ -29,12 +29,15 @@ def dense(builder: Builder, x: View, weights: Integers, bias: Integers, zero: in
 
 
 @lite_operator("FULLY_CONNECTED")
-def _lite_dense(node: LiteNode) -> View:
-    options, (x, given) = node.options("FullyConnectedOptions"), node.operand()
+def _lite_dense(node: LiteNode) -> Any:
+    options = node.options("FullyConnectedOptions")
+    x, given = node.operand() if node.on_integers else product_operand(node.real())
     require(not options.WeightsFormat(), "shuffled weights")
-    weights, bias, scales = lite_filters(node, 0, given)
     if not options.KeepNumDims():
-        x = x.moved(lambda places: places.reshape(-1, weights.shape[1]))
+        x = x.moved(lambda places: places.reshape(-1, node.inputs[1].shape[1]))
+    if not node.on_integers:
+        return node.activated(lite_float_products(node, 0, partial(dense, node.builder, x), given), options)
+    weights, bias, scales = lite_filters(node, 0, given)
     reach = np.abs(weights).sum(axis=1) * np.abs(given.values - given.zero).max() + np.abs(bias)
     rule = rules.like_double(scales, reach, node.output.quantization)
     return node.activated(dense(node.builder, x, weights, bias, given.zero, rule), options)
@@ -52,9 +55,8 @@ def _onnx_gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Real:
-    require(isinstance(w, Scaled) and len(w.shape) == 2, "its weights are not a quantized constant matrix")
-    view, given = product_operand(x)
-    w = w if transB else w.moved(np.transpose)
+    require(is_constant(w) and len(w.shape) == 2, "its weights are not a constant matrix")
+    w, (view, given) = integer_weights(w if transB else moved(w, np.transpose)), product_operand(x)
     w = Scaled(w.integers * (-1 if alpha < 0 else 1), w.scales * np.float32(abs(alpha)))
     if bias is not None:
         bias = constant(bias, "bias") * np.float64(beta)

@@ -81,16 +81,13 @@ class Pool(Layer):
         for lanes in divisors(taken.shape[-1]) if self.geometry else [taken.lanes]:
             if lanes <= MAX_LANES and taps * prod(site.output.shape) <= site.period * lanes:
                 node = PoolNode(
-                    inputs=site.inputs,
-                    output=site.output,
+                    **site.node_fields,
                     geometry=self.geometry,
                     pad_value=self.pad_value,
                     rule=self.rule,
                     bias=-self.zero * taps,
                     factors=self.factors,
                     lanes=lanes,
-                    period=site.period,
-                    family=site.family,
                 )
                 if node.cycles <= site.period:
                     return node

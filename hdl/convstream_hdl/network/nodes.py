@@ -19,6 +19,11 @@ PIPELINE_CYCLES = 96
 """More than the registers from any layer's input to its output, with the steps of a serial requantizer."""
 
 
+def is_one_pixel(framing: Framing) -> bool:
+    """Whether a stream's frames are vectors."""
+    return framing.shape[:2] == (1, 1)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Node(Plan):
     """The plan of one layer. The lanes of each of its streams divide the channels.
@@ -58,6 +63,16 @@ class Node(Plan):
         """
         beat = max(1 / framing.beats for framing in (*self.inputs, self.output))
         return Lag(-beat, 2 * beat + PIPELINE_CYCLES / period)
+
+    def burst_delay(self, period: int) -> float:
+        """The lag that this layer adds where one-pixel frames come in bursts, as NetworkPlan explains.
+
+        For a layer that gives one pixel, that is the most frames from the end of its input to the end of its output.
+        If it also takes one pixel, at worst it reads all of it, then works on it, and then gives all its results.
+        """
+        if all(map(is_one_pixel, (*self.inputs, self.output))):
+            return (max(framing.beats for framing in self.inputs) + 2 * self.cycles + PIPELINE_CYCLES) / period
+        return self.lag(period).most
 
     def reads(self, index: int) -> Lag:
         """How far the taking of one input strays from the layer's own even pace.

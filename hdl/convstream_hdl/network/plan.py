@@ -10,7 +10,7 @@ from ..params import Framing
 from ..streams import Fifo, FifoPlan, skid_parts
 from .flow import SLOW
 from .lag import Lag
-from .nodes import Node
+from .nodes import Node, is_one_pixel
 
 _FIFO_SLACK = Fifo.LATENCY + 4
 """Beats that a FIFO holds beyond its share of the lag: those on their way through it, and four for which the credit
@@ -76,6 +76,33 @@ class NetworkPlan(Plan):
             yield Logic.COUNTER, framing.beats.bit_length() + self.cycles_per_frame.bit_length()
 
     @cached_property
+    def _bursts(self) -> set[int]:
+        """The streams of one pixel that lead back into an image, as the gate of squeeze-and-excitation does.
+
+        At an even pace, each layer on such a way would add whole frames of lag, and the image would wait in a FIFO
+        for as many. So these streams move in bursts: each link holds whole frames, and each layer runs as soon as it
+        can. The `most` of their Lag is the time by which a whole frame has passed.
+        """
+        bursts: set[int] = set()
+        for number in range(len(self.nodes), 0, -1):
+            if number in bursts or not is_one_pixel(self.streams[number]):
+                bursts.update(n for n in self.sources[number - 1] if n and is_one_pixel(self.streams[n]))
+        return bursts
+
+    def _added_lag(self, number: int) -> Lag:
+        """How far stream `number` runs behind the inputs of the layer that gives it."""
+        node, period = self.nodes[number - 1], self.cycles_per_frame
+        if self._bursts.issuperset(self.sources[number - 1]) and (
+            number in self._bursts or not is_one_pixel(node.output)
+        ):
+            return Lag(0, node.burst_delay(period))
+        even = node.lag(period) + Lag(0, node.intake / node.inputs[0].beats)
+        if number not in self._bursts:
+            return even
+        # A burst starts here. The input takes a frame to come in.
+        return Lag(even.least, 1 + node.intake / node.inputs[0].beats + node.burst_delay(period))
+
+    @cached_property
     def _lags(self) -> list[dict[int, Lag]]:
         """Each stream's lag behind every stream that all of its data has passed through, itself included.
 
@@ -84,7 +111,7 @@ class NetworkPlan(Plan):
         """
         lags = [{0: Lag()}]
         for node, sources in zip(self.nodes, self.sources, strict=True):
-            own = node.lag(self.cycles_per_frame) + Lag(0, node.intake / node.inputs[0].beats)
+            own = self._added_lag(len(lags))
             reads = [node.reads(index) for index in range(len(sources))]
             in_step = all(each == Lag() for each in reads)
             behind = {len(lags): Lag()}
@@ -120,7 +147,8 @@ class NetworkPlan(Plan):
             for index, (source, framing) in enumerate(zip(sources, node.inputs, strict=True)):
                 waits = [start - lags[index].least for start in starts[:index] + starts[index + 1 :]]
                 ahead = max([*waits, -reads[index].least]) + reads[index].most
-                depth = node.intake + ceil(ahead * framing.beats)
+                # One burst may still be leaving while the next comes.
+                depth = node.intake + ceil((ahead + 2 * (source in self._bursts)) * framing.beats)
                 needs_fifo = depth or framing.beats * SLOW > self.cycles_per_frame
                 own.append(Link(source, framing, Fifo.words(depth + _FIFO_SLACK) if needs_fifo else 0))
             links.append(own)

@@ -154,6 +154,12 @@ class PoolNode(Node):
     def intake(self) -> int:
         return window_intake(self.window) if self.window else 0
 
+    def burst_delay(self, period: int) -> float:
+        """A global pool has all its results once the last pixel is in, and only has to requantize them."""
+        if self.window:
+            return super().burst_delay(period)
+        return (self.words * (self.requant.steps if self.requant else 1) + PIPELINE_CYCLES) / period
+
     def lag(self, period: int) -> Lag:
         """A global pool answers a whole frame late. The Reducer and the Requantizer can each hold one result."""
         if self.window is None:

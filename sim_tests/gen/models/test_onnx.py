@@ -136,12 +136,12 @@ def test_shared_models(name, shared):
 def test_every_unsupported_node_is_named_at_once(tmp_path):
     n = Onnx([1, 3, 6, 6])
     x = n.qdq(n("LRN", n.qdq(n("LRN", n.qdq("x", 0.02), size=3), 0.01), size=3), 0.01)
-    x = n("MaxPool", n.qdq(n.conv(x, 2, 3, 1, 1), 0.1), kernel_shape=[2, 2], flavour=3)
+    x = n("MaxPool", n.qdq(n("Conv", x, x), 0.1), kernel_shape=[2, 2], flavour=3)
     n.qdq(n("Relu", n("Relu", x, domain="com.example")), 0.01)
     onnx.save(n.model(), model := tmp_path / "m.onnx")
     with pytest.raises(ConvstreamError, match="cannot be compiled") as error:
         read_model(model)
-    for words in "LRN x 2 (", "first at 'lrn2_node'", "Conv x 1 (its weights", "flavour=3", "com.example":
+    for words in "LRN x 2 (", "first at 'lrn2_node'", "Conv x 1 (its weight", "flavour=3", "com.example":
         assert words in str(error.value)
 
 
@@ -149,7 +149,6 @@ def test_every_unsupported_node_is_named_at_once(tmp_path):
     ("build", "message"),
     [
         (lambda n: n.conv("x", 2, 3, 1, 1), "quantize_static"),
-        (lambda n: n.qdq(n.conv(n.qdq("x", 0.1), 2, 3, 1, 1), 0.1), "weights are not quantized"),
         (lambda n: n.qdq(n("Relu", n.qdq("x", [0.1, 0.2, 0.3])), 0.1), "scale for each channel"),
         (lambda n: n.qdq(n("Relu", n.qdq("x", 0.1)), 0.1, dtype=np.int16), "int16 activations"),
         (lambda n: n.qdq(n("Relu", n.qdq("x", 0.1)), 0.0), "a scale of 0"),

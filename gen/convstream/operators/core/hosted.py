@@ -115,8 +115,16 @@ def _reshape(x: NDArray[Any], shape: Integers) -> NDArray[Any]:
     return x.reshape(shape)
 
 
+host_function("identity")(np.asarray)
+
+
+def rounding_of(scale: NDArray[Any], numbers: Integers) -> Quantization:
+    """The quantization that the constants of a step "round" describe."""
+    zero, bits, signed = numbers.tolist()
+    return Quantization(float(scale), zero, IntType(bits, bool(signed)))
+
+
 @host_function("round")
 def _round(x: NDArray[Any], scale: NDArray[Any], numbers: Integers) -> NDArray[np.float32]:
-    zero, bits, signed = numbers.tolist()
-    quantization = Quantization(float(scale), zero, IntType(bits, bool(signed)))
+    quantization = rounding_of(scale, numbers)
     return quantization.real(quantization.integers(x))

@@ -55,6 +55,11 @@ class Site:
     price: Callable[[Plan | int], tuple[float, ...]]
     """Ranks a plan, or so many DSPs alone, against others. The lowest is best."""
 
+    @property
+    def node_fields(self) -> dict[str, Any]:
+        """The fields of a node that sizes itself to the period."""
+        return {"inputs": self.inputs, "output": self.output, "period": self.period, "family": self.family}
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Layer(ABC):

@@ -11,8 +11,9 @@ from convstream_hdl import Geometry, IntType
 
 from .builder import Builder, View, geometry_of
 from .hosted import FollowsHost, Hosted
-from .layer import Integers, require
-from .lookup import clamp
+from .layer import Integers, Layer, Tensor, require
+from .lookup import clamp, lookup
+from .pairs import paired
 from .pointwise import pointwise
 from .quantization import Quantization
 from .values import Blocked, dequantized
@@ -103,7 +104,11 @@ class LiteNode:
         """The value, dequantized if its tensor is quantized."""
         value, tensor = self.value(index), self.inputs[index]
         if isinstance(value, View) and tensor.type in ELEMENTS:
-            return dequantized(self.builder, value, tensor.quantization)
+            result = dequantized(self.builder, value, tensor.quantization)
+            result.name = tensor.name
+            return result
+        if isinstance(value, np.ndarray) and tensor.type == "FLOAT16":
+            return value.astype(np.float32)
         return tensor.quantization.real(value) if isinstance(value, np.ndarray) and tensor.type in ELEMENTS else value
 
     @property
@@ -126,6 +131,22 @@ class LiteNode:
         same = (given.zero, given.type) == (wanted.zero, wanted.type) and abs(given.scale - wanted.scale) <= 1e-6
         require(same, "its output has another scale")
         return x
+
+    def combined(self, kind: type[Layer], **fields: Any) -> View:
+        """The result of a layer that takes one element from each of two inputs. With a constant, it becomes tables."""
+        element = self.output.quantization.type
+        fixed = next((index for index in (0, 1) if isinstance(self.value(index), np.ndarray)), None)
+        if fixed is None:
+            return paired(self.builder, kind, self.operand(0)[0], self.operand(1)[0], element, **fields)
+        (x, given), numbers = self.operand(1 - fixed), self.constant(fixed).astype(np.int64)
+        shape = np.broadcast_shapes(x.shape, numbers.shape)
+        require(np.prod(shape) == x.places.size, "its constant is larger than its input")
+        distinct, choices = np.unique(numbers, return_inverse=True)
+        grids = np.meshgrid(given.values, distinct)
+        layer = kind(name="", sources=(), output=Tensor((1, 1, 1), element), **fields)
+        tables = layer.compute(*grids[:: 1 if fixed else -1])
+        x = x.moved(lambda places: places.reshape(shape))
+        return lookup(self.builder, x, tables, element, choices.reshape(numbers.shape))
 
     def limits(self, activation: str) -> list[int]:
         """The output's least and greatest integer under an activation."""

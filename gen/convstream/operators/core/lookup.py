@@ -35,14 +35,7 @@ class Lookup(Layer):
         return self.tables[self.choices, inputs[0].reshape(-1, len(self.choices)) - self.least]
 
     def lower(self, site: Site) -> Node:
-        return LookupNode(
-            inputs=site.inputs,
-            output=site.output,
-            tables=self.tables,
-            choices=self.choices,
-            period=site.period,
-            family=site.family,
-        )
+        return LookupNode(**site.node_fields, tables=self.tables, choices=self.choices)
 
     def simplified(self, layers: Sequence[Layer], readers: Mapping[int, int]) -> Layer:
         """A table that only clamps joins the requantizer ahead of it."""

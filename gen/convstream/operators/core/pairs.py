@@ -1,25 +1,56 @@
-"""Layers that take one element from each of two tensors."""
+"""Layers that take one element from each of two tensors, and the broadcasting that brings those to one shape."""
 
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from convstream_hdl import IntType
+from convstream_hdl.network import Node
+from convstream_hdl.network.repeat import RepeatNode
 
 from .builder import Builder, View
-from .layer import Layer, Tensor, require
+from .layer import Integers, Layer, Site, Tensor, require
 from .lookup import as_tables, check_entries, distinct_pairs, lookup
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Repeat(Layer):
+    """A frame, broadcast along its rows, its columns or both; or along its channels."""
+
+    def compute(self, *inputs: Integers) -> Integers:
+        return np.broadcast_to(inputs[0], (len(inputs[0]), *self.output.shape))
+
+    def lower(self, site: Site) -> Node:
+        # What repeats is all that lies inside the last axis that grows.
+        given = site.inputs[0].shape
+        grown = max(axis for axis, size in enumerate(given) if size != self.output.shape[axis])
+        return RepeatNode(inputs=site.inputs, output=site.output, record=prod(given[grown + 1 :]), family=site.family)
+
+
+def broadcast(builder: Builder, x: View, wanted: Integers) -> int:
+    """A stream whose frames are `wanted`: the places of `x`, repeated along any axes of an (H, W, C)."""
+    once = wanted
+    for axis in range(3):
+        once = first if ((first := once.take([0], axis)) == once).all() else once
+    require(once.size == x.places.size, "it broadcasts along an axis that the stream does not have")
+    stream = builder.ordered(x, once)
+    for shape in (*once.shape[:2], wanted.shape[2]), wanted.shape:
+        if builder.frame_shape(stream) != shape:
+            stream = builder.add(Repeat, [stream], shape, x.type)
+    return stream
 
 
 def paired(builder: Builder, kind: type[Layer], a: View, b: View, element: IntType, **fields: Any) -> View:
     """Add a layer of that kind for the tensors `a` and `b`. Its `compute` must take arrays of any shape.
 
-    If both are functions of one tensor, as in x * sigmoid(x), the result is one too, and needs only a table.
+    One of them may be broadcast over the other. If both are functions of one tensor, as in x * sigmoid(x), the result
+    is one too, and needs only a table.
     """
     shape = np.broadcast_shapes(a.shape, b.shape)
-    require(prod(shape) == a.places.size == b.places.size, f"it broadcasts {a.shape} against {b.shape}")
-    a, b = (x.moved(lambda places: places.reshape(shape)) for x in (a, b))
+    require(prod(shape) in (a.places.size, b.places.size), f"it broadcasts both {a.shape} and {b.shape}")
+    a, b = (x.moved(lambda places: places.reshape((1,) * (len(shape) - places.ndim) + places.shape)) for x in (a, b))
     (root, a_tables, a_choices), (other_root, b_tables, b_choices) = as_tables(builder, a), as_tables(builder, b)
     aligned = np.array_equal(a.places, b.places)
     if aligned and root.stream == other_root.stream:
@@ -29,12 +60,14 @@ def paired(builder: Builder, kind: type[Layer], a: View, b: View, element: IntTy
         tables = layer.compute(a_tables[firsts], b_tables[seconds]).reshape(len(firsts), -1)
         return lookup(builder, root, tables, element, choices)
     if aligned and builder.open_streams >= {a.stream, b.stream}:
-        builder.open_streams.add(
-            stream := builder.add(kind, [a.stream, b.stream], (1, 1, prod(shape)), element, **fields)
-        )
+        stream = builder.add(kind, [a.stream, b.stream], builder.frame_shape(a.stream), element, **fields)
+        builder.open_streams.add(stream)
         return View(stream, a.places, element)
-    # The result keeps the order of `a`, and `b` has to follow it.
-    places = builder.positions(a, a.places.reshape(1, 1, -1)).reshape(shape)
-    frame = builder.frame_shape(a.stream)
-    second = builder.ordered(b, b.places.ravel()[np.argsort(places, axis=None)].reshape(frame))
-    return View(builder.add(kind, [a.stream, second], frame, element, **fields), places, element)
+
+    # The result keeps the order of the larger tensor, and the other has to follow it.
+    leader, follower = (a, b) if a.shape == shape else (b, a)
+    places = builder.positions(leader, leader.places.reshape(1, 1, -1)).reshape(shape)
+    frame = builder.frame_shape(leader.stream)
+    wanted = np.broadcast_to(follower.places, shape).ravel()[np.argsort(places, axis=None)].reshape(frame)
+    sources = [leader.stream, broadcast(builder, follower, wanted)]
+    return View(builder.add(kind, sources[:: 1 if leader is a else -1], frame, element, **fields), places, element)

@@ -1,6 +1,7 @@
 """Float functions of single elements. Any chain of them that starts from one tensor becomes one table."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ class Mapped(Real):
     def moved(self, move: Move) -> Real:
         choices = self.choices if self.choices.size == 1 else move(np.broadcast_to(self.choices, self.shape))
         result, hosted = Mapped(self.root.moved(move), self.curves, choices), self.on_host
-        result.on_host = (lambda: hosted().moved(move)) if hosted else None
+        result.on_host = cache(lambda: hosted().moved(move)) if hosted else None
         return result
 
     def absorb(self, function: str, operands: Sequence[Any]) -> None:
@@ -100,8 +101,8 @@ def _as_curves(value: Any) -> tuple[Curves, Integers]:
     return lambda _: distinct[:, None], choices.reshape(value.shape) if len(distinct) > 1 else FIRST
 
 
-def _mapped(function: str, operands: Sequence[Any], root: Real) -> Mapped:
-    """There is a new curve for each combination of the operands' curves that occurs."""
+def mapped(function: str, operands: Sequence[Any], root: Real) -> Mapped:
+    """The function of constants, `root` and Mapped tensors of it. Each combination of their curves gives a new one."""
     parts = [_as_curves(each) for each in operands]
     choices, rows = FIRST, []
     for _, own in parts:
@@ -120,40 +121,69 @@ def _mapped(function: str, operands: Sequence[Any], root: Real) -> Mapped:
 
 
 def root_of(value: Real) -> Real:
-    """The tensor that `value` is a pointwise function of, which may be itself."""
+    """The tensor whose values would address a table for `value`, which may be itself."""
     return value.root if isinstance(value, Mapped) else value
+
+
+def _ancestry(value: Real) -> list[Real]:
+    """The roots that `value` is a function of, from the nearest to the farthest."""
+    root = root_of(value)
+    parents = [each for each in root.recipe[1] if isinstance(each, Real)] if root.recipe else []
+    return [root, *(_ancestry(parents[0]) if parents else [])]
+
+
+def _rooted(value: Any, root: Real) -> Any:
+    """An operand as a function of its ancestor `root`, even if a layer had absorbed a step on the way."""
+    if not isinstance(value, Real) or root_of(value) is root:
+        return value
+    if value.recipe is None:
+        raise ConvstreamError("both of its inputs are computed")
+    function, operands = value.recipe
+    return mapped(function, [_rooted(each, root) for each in operands], root)
+
+
+def _in_core(function: str, operands: Sequence[Any], layer: Callable[..., Real | None] | None) -> Real:
+    tensors = [each for each in operands if isinstance(each, Real)]
+    ancestries = [_ancestry(each) for each in tensors]
+    root = next((each for each in ancestries[0] if all(each in other for other in ancestries)), None)
+    if root is None:
+        result = layer(*operands) if layer else None
+        if result is None:
+            raise ConvstreamError("both of its inputs are computed")
+        return result
+    result = layer(*operands) if layer and len(tensors) == 1 else None
+    result = result or mapped(function, [_rooted(each, root) for each in operands], root)
+    result.recipe = function, operands
+    return result
 
 
 def pointwise(function: str, operands: Sequence[Any], layer: Callable[..., Real | None] | None = None) -> Any:
     """The host function of that name, on each element of float tensors and constants that broadcast.
 
     It is done by the first of these that can: the layer that gives the tensor; the operator's own hardware, which
-    `layer(*operands)` builds; a table; the host.
+    `layer(*operands)` builds; a table; the host. Functions of one and the same tensor always meet in a table.
     """
     operands = [constant(each, "input").astype(np.float32) if is_constant(each) else each for each in operands]
     if all(map(is_constant, operands)):
         return call(function, operands)
 
+    @cache
     def hosted(cause: str = "") -> Hosted:
         return Hosted(function, tuple(map(on_host, operands)), cause)
 
     if any(isinstance(each, Hosted) for each in operands):
         return hosted()
-    tensors = [real(each) for each in operands if not is_constant(each)]
+    x, *others = [real(each) for each in operands if not is_constant(each)]
     shape = np.broadcast_shapes(*(each.shape for each in operands))
     try:
-        if len(tensors) == 1:
-            require(np.prod(shape) == np.prod(tensors[0].shape), "its constant is larger than its input")
-            if shape != tensors[0].shape:
-                reshaped = tensors[0].moved(lambda places: places.reshape(shape))
-                return pointwise(function, [reshaped if each is tensors[0] else each for each in operands], layer)
-            if absorbed := tensors[0].absorb(function, operands):
-                absorbed.on_host = hosted if tensors[0].on_host else None
-                return absorbed
-        result = layer(*operands) if layer else None
-        if result is None:
-            require(len({root_of(each) for each in tensors}) == 1, "both of its inputs are computed")
-            result = _mapped(function, operands, root_of(tensors[0]))
+        if not others and shape != x.shape:
+            require(np.prod(shape) == np.prod(x.shape), "its constant is larger than its input")
+            reshaped = x.moved(lambda places: places.reshape(shape))
+            return pointwise(function, [reshaped if each is x else each for each in operands], layer)
+        if not others and (absorbed := x.absorb(function, operands)):
+            absorbed.on_host, absorbed.recipe = hosted if x.on_host else None, (function, operands)
+            return absorbed
+        result = _in_core(function, operands, layer)
     except ConvstreamError as error:
         return hosted(str(error))
     result.on_host = hosted

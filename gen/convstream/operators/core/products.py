@@ -14,6 +14,7 @@ from convstream_hdl.requant.rule import OFFSET_BITS, OFFSET_TYPE
 from . import rules
 from .builder import Builder, View
 from .layer import Integers, require
+from .pointwise import mapped
 from .quantization import Quantization
 from .values import Real, Scaled, constant, operand
 
@@ -22,10 +23,12 @@ ProductLayer = Callable[[Integers, Integers, int, Requantization], View]
 """Adds the layer for these weights, bias, input zero point and rule."""
 
 OPERAND_BITS = 16
-"""The width given to an input that the model leaves in floats. With its sign it fits one DSP of any family."""
+"""The width given to inputs and weights that the model leaves in floats. It fits one DSP of any family."""
 _PRECISION_BITS = 20
 """An error below 2**-20 of the output's whole range is negligible. That is 1/4,096 of a step at 8 bits, and
 narrower types are held to the same share of a step."""
+_LEAST_SLOPE = 2**-7
+"""The requantizer holds a slope to 16 bits. For a smaller slope, that would be more than a quarter of a step off."""
 _MOST_BIAS = 1 << 32
 """A larger bias would make the sums very wide, so the rule's offset takes all of it."""
 _MOST_FRACTION_BITS = 12
@@ -108,6 +111,13 @@ class Products(Real):
     def absorb(self, function: str, operands: Sequence[Any]) -> Real | None:
         """Arithmetic with a constant for each filter changes only the gains and the offsets."""
         filters, first = self.filters, operands[0] is self
+        if function == "leaky_relu" and first and operands[1].size == 1 and _LEAST_SLOPE <= operands[1].item() <= 1:
+            return self._leaky(operands[1].item())
+        if function == "normalize" and first:
+            result: Real | None = self
+            for step, number in zip(("subtract", "multiply", "add"), operands[1:], strict=True):
+                result = result and result.absorb(step, [result, number])
+            return result
         if function not in ("add", "subtract", "multiply", "divide") or (function == "divide" and not first):
             return super().absorb(function, operands)
         spread = np.moveaxis(np.broadcast_to(operands[first], self.shape), filters.axis, -1)
@@ -124,6 +134,18 @@ class Products(Real):
             changed = replace(filters, gains=filters.gains * gain, offsets=filters.offsets * gain + offset)
         return Products(self.builder, changed)
 
+    def _leaky(self, slope: float) -> Real:
+        """The requantizer can apply a slope, but not together with an offset. A table does it then."""
+
+        def build(wanted: Quantization) -> View:
+            weights, bias, rule = self.filters.integer_form(wanted, slope)
+            if any(rule.offset):
+                return mapped("leaky_relu", [self, np.array(slope, np.float32)], self).quantized(wanted)
+            return self.filters.layer(weights, bias, self.filters.given.zero, rule.replace(leaky=slope))
+
+        low, high = (bound * slope if bound < 0 else bound for bound in self.bounds)
+        return Real(self.builder, build, (low, high))
+
 
 def product_operand(value: Any) -> tuple[View, Quantization]:
     """The integers that a layer of products takes for a float tensor.
@@ -138,6 +160,18 @@ def product_operand(value: Any) -> tuple[View, Quantization]:
             require(not hasattr(layer, "weights"), f"its input is not quantized, and neither is {layer.name!r}")
             unchecked += layer.sources
     return x, given
+
+
+def integer_weights(w: Any, filter_axis: int = 0) -> Scaled:
+    """Weights as integers. Those that the model leaves in floats get OPERAND_BITS, with a scale for each filter."""
+    if isinstance(w, Scaled):
+        return w
+    reals = constant(w, "weight")
+    require(reals.dtype.kind == "f" and np.isfinite(reals).all(), "weights that are not finite floats")
+    others = tuple(axis for axis in range(reals.ndim) if axis != filter_axis % reals.ndim)
+    scales = (np.abs(reals).max(others, keepdims=True) / (2 ** (OPERAND_BITS - 1) - 2)).astype(np.float32)
+    integers = np.rint(reals / np.where(scales > 0, scales, 1)).astype(np.int64)
+    return Scaled(integers, np.broadcast_to(scales, reals.shape))
 
 
 def products(builder: Builder, layer: ProductLayer, given: Quantization, w: Scaled, bias: Any, axis: int) -> Products:

@@ -52,6 +52,11 @@ class Quantization:
         """The least and the greatest real value."""
         return (self.type.min - self.zero) * self.scale, (self.type.max - self.zero) * self.scale
 
+    @property
+    def unscaled(self) -> "Quantization":
+        """The same integers with a scale of 1, for values that count in steps already."""
+        return Quantization(1, self.zero, self.type)
+
     def real(self, integers: ArrayLike) -> NDArray[np.float32]:
         """Dequantize, in float32 like the runtimes."""
         return (np.asarray(integers, np.int64) - self.zero).astype(np.float32) * np.float32(self.scale)

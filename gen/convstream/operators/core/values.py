@@ -7,7 +7,7 @@
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -71,6 +71,8 @@ class Real:
         self.quantized = cache(build)
         self.on_host: Callable[[], Hosted] | None = None
         """How the host can compute this tensor, which it does if the model ends before any quantizer."""
+        self.recipe: tuple[str, Sequence[Any]] | None = None
+        """The function and the operands that gave this tensor, if it is a function of just one other."""
         # A trial finds the shape, and any fault of the node that is being read. Its layers are dropped if unread.
         self.shape = self.quantized(exact or Quantization.spanning(*np.clip(bounds, -1e30, 1e30), 8)).shape
 
@@ -85,9 +87,23 @@ class Real:
 
     def absorb(self, function: str, operands: Sequence[Any]) -> "Real | None":
         """A pointwise function of this tensor and constants, if the layer that gives the tensor can do it too."""
-        if function != "clip" or self.exact or operands[0] is not self or operands[1].size * operands[2].size > 1:
+        numbers = [each for each in operands if each is not self]
+        if self.exact or any(each.size > 1 for each in numbers):
             return None
-        limits = [each.item() for each in operands[1:]]
+        if function == "multiply" or (function == "divide" and operands[0] is self):
+            return self._scaled(numbers[0].item(), function == "divide")
+        return self._clamped([each.item() for each in numbers]) if function == "clip" and operands[0] is self else None
+
+    def _scaled(self, number: float, divide: bool) -> "Real | None":
+        """Times or over a positive number, which only changes the scale that the layer is asked for."""
+        if not 0 < number < np.inf:
+            return None
+        factor = 1 / number if divide else number
+        bounds = self.bounds[0] * factor, self.bounds[1] * factor
+        return Real(self.builder, lambda wanted: self.quantized(replace(wanted, scale=wanted.scale / factor)), bounds)
+
+    def _clamped(self, limits: list[float]) -> "Real":
+        """A clamp gives the same before and after rounding."""
 
         def build(wanted: Quantization) -> View:
             return clamp(self.builder, self.quantized(wanted), *wanted.integers(limits, self.builder.ties).tolist())
@@ -192,6 +208,7 @@ def rearranged(
         one_scaled = len(values) == 1 and isinstance(values[0], Scaled)
         return values[0].moved(move) if one_scaled else np.asarray(move(*(constant(x, "input") for x in values)))
 
+    @cache
     def hosted(cause: str = "") -> Hosted:
         assert move
         return gathered([on_host(each) for each in values], move, cause)
