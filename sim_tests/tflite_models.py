@@ -196,8 +196,8 @@ def random_model(seed):
     return t
 
 
-def litert(path, frames, name=None):
-    """The output, or the tensor of that name, for each frame."""
+def litert(path, frames, name=None, instead=None):
+    """The output, or the tensor of that name, for each frame. `instead` maps a tensor's number to another's."""
     interpreter = Interpreter(
         str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF, experimental_preserve_all_tensors=True
     )
@@ -209,7 +209,7 @@ def litert(path, frames, name=None):
     for frame in frames:
         interpreter.set_tensor(given["index"], frame.astype(given["dtype"]).reshape(given["shape"]))
         interpreter.invoke()
-        results.append(interpreter.get_tensor(wanted["index"])[0])
+        results.append(interpreter.get_tensor((instead or {}).get(wanted["index"], wanted["index"]))[0])
     return np.stack(results)
 
 

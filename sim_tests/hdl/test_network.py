@@ -76,6 +76,20 @@ def test_a_residual_add_hangs_under_no_traffic(residual, fps, need):
             assert (result.frames == litert(residual, frames)).all()
 
 
+def test_an_excited_image_waits_for_little_more_than_a_frame(tmp_path, need):
+    need("iverilog")
+    t = Tflite((14, 14, 2))
+    gate = t.unary(t.conv(t.conv(t.reduce(0, keep_dims=True), 1, (1, 1)), 2, (1, 1)), "LOGISTIC", 1 / 256, -128)
+    t.binary(0, gate, "MUL", 0.01)
+    design = convstream.compile(path := t.save(tmp_path / "m.tflite"), fps=1e8 / 1600)
+    assert design.input.beats < design.plan.links[-1][0].depth < 3 * design.input.beats
+    frames = frames_for(design, 4)
+    with opened(design) as folder:
+        result = simulate(folder, frames, simulator="icarus")
+    assert (result.frames == litert(path, frames)).all()
+    assert set(np.diff(result.frame_ends)) == {design.cycles_per_frame}
+
+
 def test_a_short_skip_fifo_would_hang(tmp_path, need):
     need("iverilog")
     t = Tflite((4, 40, 1))

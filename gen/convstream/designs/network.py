@@ -106,6 +106,8 @@ class NetworkDesign(Design):
         facts: dict[str, Any] = {"macs_per_frame": sum(row["macs"] for row in self.layers)}
         for name, end in ends.items():
             facts |= {f"{name}_scale": end.quantization.scale, f"{name}_zero_point": end.quantization.zero}
+        facts["output_scales"] = [end.quantization.scale for end in self.ends.outputs]
+        facts["output_zero_points"] = [end.quantization.zero for end in self.ends.outputs]
         return facts | {"most_latency": self.plan.most_latency, "layers": self.layers}
 
     def command(self) -> tuple[list[str], dict[str, Any]]:

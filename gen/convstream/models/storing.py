@@ -16,7 +16,9 @@ from .graph import Graph
 from .origin import Origin
 from .upgrading import upgraded
 
-_KINDS = {kind.__name__: kind for kind in (Graph, Tensor, Ends, End, Result, Step, Quantization, IntType)}
+_KINDS: dict[str, type] = {
+    kind.__name__: kind for kind in (Graph, Tensor, Ends, End, Result, Step, Quantization, IntType)
+}
 _KINDS |= {kind.__name__: kind for kind in (Geometry, Requantization, Origin)}
 
 

@@ -25,8 +25,8 @@ def _lite_relu(node: LiteNode) -> Any:
         return pointwise("clip", [node.real(), *map(np.array, ACTIVATION_LIMITS[node.operator])])
     (x, given), wanted = node.operand(), node.output.quantization
     rule = rules.twice_rounded(float(np.float32(given.scale) / np.float32(wanted.scale)), wanted)
-    table = np.clip(requantize(given.values - given.zero, rule), *node.limits(node.operator))
-    return lookup(node.builder, x, table, wanted.type)
+    low, high = node.limits(node.operator)
+    return lookup(node.builder, x, requantize(given.values - given.zero, rule).clip(low, high), wanted.type)
 
 
 @onnx_operator("Relu")
@@ -45,7 +45,7 @@ def _onnx_clip(
     limits = [end if given is None else constant(given, "limit").item() for given, end in ((low, min), (high, max))]
     if not isinstance(x, View):
         return pointwise("clip", [x, *map(np.array, limits)])
-    least, greatest = np.clip([x.type.min, x.type.max], *limits).astype(int).tolist()
+    least, greatest = np.clip([x.type.min, x.type.max], limits[0], limits[1]).astype(int).tolist()
     element = narrowest_type(least, greatest)
     return clamp(node.builder, x, least, greatest, element if element.bits < x.type.bits else x.type)
 

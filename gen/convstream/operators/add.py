@@ -152,7 +152,7 @@ def _real_sum(signs: tuple[int, int], *operands: Any) -> Real | None:
         rule = rules.rule(1, shift, "half-even", wanted)
         if constants:
             return add_constant(builder, *summands[0], steps(constants[0]), rule)
-        return add(builder, *zip(*summands, strict=True), rule)  # type: ignore[call-arg]
+        return add(builder, [x for x, _ in summands], [term for _, term in summands], rule)
 
     result = Real(builder, build, tuple(np.sum(ranges, axis=0)))
     if constants and root_of(first).exact and constants[0].size <= _MOST_TABLES:

@@ -19,7 +19,7 @@ _MOST_BITS = 16
 """The widest activations. A table for a function of them has 65,536 entries."""
 _SIGNS = IntType(2, True)
 """The type that holds -1 and 1."""
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Any] = {
     "ROUND": np.rint,
     "HALF_EVEN": np.rint,
     "FLOOR": np.floor,

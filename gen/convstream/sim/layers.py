@@ -35,16 +35,16 @@ module {top}__probed (
     if (rst) beat <= 0;
     else if (s_axis_tvalid && s_axis_tready) beat <= (beat + 1) % {input.beats};
   end
-  {top} dut (
-    .clk(clk), .rst(rst), .s_axis_tdata(s_axis_tdata), .s_axis_tvalid(s_axis_tvalid), .s_axis_tready(s_axis_tready),
-    {tuser}.m_axis_tready({ready}), .probe(probe)
-  );
+  {top} dut (.clk(clk), .rst(rst), {connections}, .probe(probe));
   assign m_axis_tdata = {{{fields}}};
   assign m_axis_tvalid = |m_axis_tdata;
   assign m_axis_tlast = 1'b0;
 endmodule
 """
-"""Gives a beat whenever one leaves a layer, with zeros for the layers that give none."""
+"""A design around the core, which the usual simulators can run. It gives a beat whenever one leaves a layer, with
+zeros for the layers that give none. A shift register's noise stalls the core's own outputs."""
+_HANDSHAKE_BITS = 2
+"""In the probe, each layer's beat has its `valid` and `ready` below it."""
 
 
 def first_wrong_layer(folder: Folder, frames: Frames, traffic: Traffic, simulator: str) -> str | None:
@@ -58,8 +58,8 @@ def first_wrong_layer(folder: Folder, frames: Frames, traffic: Traffic, simulato
     layers = zip(design.graph.layers, outputs, design.graph.streams(frames)[1:], strict=True)
     short = None
     for number, (layer, framing, values) in enumerate(layers, 1):
-        field = 4 << framing.port_bits
-        given = [record % field >> 2 for record in records if record & 1]
+        field = 1 << _probe_bits(framing)
+        given = [record % field >> _HANDSHAKE_BITS for record in records if record & 1]
         records = [record // field for record in records]
         wanted, name = row_integers(to_beats(values, framing)), f"layer {number} ({layer.title}, {layer.name!r})"
         if given != wanted[: len(given)]:
@@ -74,28 +74,42 @@ def first_wrong_layer(folder: Folder, frames: Frames, traffic: Traffic, simulato
     return short and f"the first that stops short is {short[1]}, in frame {short[0]}"
 
 
+def _probe_bits(framing: Framing) -> int:
+    """The width of a layer's part of the probe."""
+    return _HANDSHAKE_BITS + framing.lanes * framing.type.bits
+
+
+def _connections(ports: Ports, traffic: Traffic) -> str:
+    """What the wrapper drives the core's pins with."""
+    source = ports.inputs[0]
+    driven = {f"s_axis_{name}": f"s_axis_{name}" for name in ("tdata", "tvalid", "tready")}
+    driven |= {"s_axis_tuser": "beat == 0"} if source.tuser else {}
+    driven |= {"s_axis_tlast": f"(beat + 1) % {source.tlast_every} == 0"} if source.tlast_every else {}
+    for index, sink in enumerate(ports.outputs):
+        driven[f"{sink.prefix}_tready"] = f"noise[{index % 15}]" if traffic.stalls else "1'b1"
+    return ", ".join(f".{pin}({value})" for pin, value in driven.items())
+
+
 def _record(
     folder: Folder, outputs: list[Framing], frames: Frames, traffic: Traffic, simulator: str
 ) -> list[int] | None:
     """The core's `probe` in each cycle in which a layer gives a beat."""
     assert folder.input
     files, pattern = folder.read("files", "sim_files", "data_files"), traffic.pattern() | np.uint8(1)
-    edges = list(accumulate((2 + framing.port_bits for framing in outputs), initial=0))
+    edges = list(accumulate(map(_probe_bits, outputs), initial=0))
     name, watched = folder.manifest["files"][0], copy(folder)
     if (verilog := _with_probe(files[name].decode(errors="replace"), folder.top, edges[-1])) is None:
         return None
     watched.top, watched.tuser = f"{folder.top}__probed", False
     watched.output = Framing((1, 1, 1 << 20), ceil_div(edges[-1], 8), IntType(8, False))
     fields = [f"&probe[{low} +: 2] ? probe[{high - 1}:{low}] : {high - low}'d0" for low, high in pairwise(edges)]
-    line = folder.ports.inputs[0].tlast_every
     wrapper = _WRAPPER.format(
         top=folder.top,
         input=folder.input,
         output=watched.output,
         bits=edges[-1],
         fields=", ".join(reversed(fields)),
-        tuser=".s_axis_tuser(beat == 0), " * folder.tuser + f".s_axis_tlast((beat + 1) % {line} == 0), " * bool(line),
-        ready="noise[0]" if traffic.stalls else "1'b1",
+        connections=_connections(folder.ports, traffic),
     )
     files[name] = (verilog + wrapper).encode()
     watched.ports = Ports.of(folder.input, {}, [watched.output])
@@ -120,7 +134,8 @@ def _record(
 def _with_probe(verilog: str, top: str, bits: int) -> str | None:
     """The same text, with the core's wire `probe` brought out as a port. None if it was edited past that."""
     port = f"output wire [{bits - 1}:0] probe,"
-    verilog, modules = re.subn(rf"^module {top}(__core)? \(", rf"\g<0>{port}", verilog, flags=re.M)
+    inside = rf"{top}(__inner)?(__core)?"  # register slices put the module `inner` between the top and the core
+    verilog, modules = re.subn(rf"^module {inside} \(", rf"\g<0>{port}", verilog, flags=re.M)
     verilog, wires = re.subn(rf"^  wire \[{bits - 1}:0\] probe;", "", verilog, flags=re.M)
-    verilog, instances = re.subn(rf"^  {top}__core core \(", r"\g<0>.probe(probe),", verilog, flags=re.M)
-    return verilog if (modules, wires, instances) == (2, 1, 1) else None
+    verilog, instances = re.subn(rf"^  {inside} (inner|core) \(", r"\g<0>.probe(probe),", verilog, flags=re.M)
+    return verilog if wires == 1 and modules == instances + 1 > 1 else None

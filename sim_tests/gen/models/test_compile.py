@@ -151,12 +151,16 @@ def test_run_keeps_an_onnx_models_own_layout(tmp_path, need):
 def test_verify_names_the_first_layer_that_differs(tmp_path, simulator, need):
     need("iverilog")
     t = Tflite((3, 3, 2))
-    t.conv(t.add(x := t.conv(0, 2, (1, 1)), t.conv(x, 2, (2, 2))), 1, (1, 1))
+    y = t.conv(t.add(x := t.conv(0, 2, (1, 1)), t.conv(x, 2, (2, 2))), 1, (1, 1))
     core = convstream.compile(
-        t.save(tmp_path / "m.tflite"), multipliers=3, tuser=simulator == "verilator", output=tmp_path / "core"
+        t.save(tmp_path / "m.tflite", [y, x]),
+        multipliers=3,
+        tuser=simulator == "verilator",
+        register_ports=simulator == "icarus",
+        output=tmp_path / "core",
     ).folder
     source = core / json.loads((core / "manifest.json").read_bytes())["files"][0]
-    array = re.search(r"module network__layer2_conv_mac\b.*?endmodule", text := source.read_text(), re.DOTALL)[0]
+    array = re.search(r"module network__\w*layer2_conv_mac\b.*?endmodule", text := source.read_text(), re.DOTALL)[0]
     source.write_text(text.replace(array, re.sub(r"(adder\d+ <= .*) \+ ", r"\1 - ", array)))
     with pytest.raises(HardwareError, match=r"mismatch.*first that differs is layer 2 \(conv 2x2, 't6'\), in frame 0"):
         convstream.verify(core, simulator=simulator)

@@ -104,11 +104,12 @@ def _as_curves(value: Any) -> tuple[Curves, Integers]:
 def mapped(function: str, operands: Sequence[Any], root: Real) -> Mapped:
     """The function of constants, `root` and Mapped tensors of it. Each combination of their curves gives a new one."""
     parts = [_as_curves(each) for each in operands]
-    choices, rows = FIRST, []
+    choices = FIRST
+    rows: list[Integers] = []  # for each operand, its curve in each combination
     for _, own in parts:
         earlier, latest, choices = distinct_pairs(choices, own)
         rows = [*(each[earlier] for each in rows), latest]
-    last: list[Floats] = []
+    last: list[Floats] = []  # the latest inputs, and their results
 
     def curves(inputs: Floats) -> Floats:
         # Several later steps may read this one. Without remembering, a chain of such forks takes exponential time.

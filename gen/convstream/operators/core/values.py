@@ -74,7 +74,8 @@ class Real:
         self.recipe: tuple[str, Sequence[Any]] | None = None
         """The function and the operands that gave this tensor, if it is a function of just one other."""
         # A trial finds the shape, and any fault of the node that is being read. Its layers are dropped if unread.
-        self.shape = self.quantized(exact or Quantization.spanning(*np.clip(bounds, -1e30, 1e30), 8)).shape
+        low, high = bounds if np.isfinite(bounds).all() else (0, 1)
+        self.shape = self.quantized(exact or Quantization.spanning(low, high, 8)).shape
 
     def finest(self, bits: int) -> Quantization:
         """The exact quantization, or else one of `bits` bits that holds every value."""
@@ -92,7 +93,7 @@ class Real:
             return None
         if function == "multiply" or (function == "divide" and operands[0] is self):
             return self._scaled(numbers[0].item(), function == "divide")
-        return self._clamped([each.item() for each in numbers]) if function == "clip" and operands[0] is self else None
+        return self._clamped(*(x.item() for x in numbers)) if function == "clip" and operands[0] is self else None
 
     def _scaled(self, number: float, divide: bool) -> "Real | None":
         """Times or over a positive number, which only changes the scale that the layer is asked for."""
@@ -102,13 +103,15 @@ class Real:
         bounds = self.bounds[0] * factor, self.bounds[1] * factor
         return Real(self.builder, lambda wanted: self.quantized(replace(wanted, scale=wanted.scale / factor)), bounds)
 
-    def _clamped(self, limits: list[float]) -> "Real":
+    def _clamped(self, low: float, high: float) -> "Real":
         """A clamp gives the same before and after rounding."""
 
         def build(wanted: Quantization) -> View:
-            return clamp(self.builder, self.quantized(wanted), *wanted.integers(limits, self.builder.ties).tolist())
+            return clamp(
+                self.builder, self.quantized(wanted), *wanted.integers([low, high], self.builder.ties).tolist()
+            )
 
-        return Real(self.builder, build, tuple(np.clip(self.bounds, *limits)))
+        return Real(self.builder, build, tuple(np.clip(self.bounds, low, high)))
 
 
 class FloatInput(Real):
@@ -219,7 +222,7 @@ def rearranged(
         reals = [real(each) for each in values]
         first, every = reals[0], [*introduced, *(bound for each in reals for bound in each.bounds)]
         exact = first.exact if all(each.exact == first.exact for each in reals) else None
-        if exact and (exact.real(exact.integers(introduced)) == np.float32(introduced)).all():
+        if exact and (exact.real(exact.integers(introduced)) == np.array(introduced, np.float32)).all():
             return dequantized(first.builder, build([x.quantized(exact) for x in reals], exact), exact)
         result = Real(first.builder, lambda q: build([x.quantized(q) for x in reals], q), (min(every), max(every)))
     except ConvstreamError as error:
