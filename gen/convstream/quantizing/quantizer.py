@@ -1,6 +1,7 @@
 """Quantizing a float ONNX model with ONNX Runtime's own static quantizer."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import ModelProto
+from onnx import ModelProto, NodeProto
 from onnxruntime.quantization import CalibrationDataReader, QuantFormat, quantize_static
 from onnxruntime.quantization.shape_inference import quant_pre_process
 
@@ -20,6 +21,11 @@ from .calibration import Calibration
 _LEAST_OPSET = 13
 """The first in which weights can have a scale for each filter."""
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+_POINTWISE = (
+    *("Add", "Div", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Mul", "Pow", "Sigmoid"),
+    *("Softplus", "Sub", "Tanh"),
+)
+"""What activations are made of. Relu and Clip are left out, since the quantizer replaces those with its own range."""
 _DECODING = ("Concat", "Exp", "Gather", "LogSoftmax", "Slice", "Softmax", "Split")
 """After the last weights, one of these starts the decoding of results, such as a detector's boxes.
 
@@ -62,7 +68,7 @@ def quantize(model: ModelProto, calibration: Calibration) -> ModelProto:
             nodes_to_exclude=_decoding_nodes(model),
             extra_options=options,
         )
-        return _with_leaky_fused(onnx.load(quantized))
+        return _without_quantizers(onnx.load(quantized), _unrounded_tensors(model))
 
 
 @contextmanager
@@ -100,20 +106,40 @@ def _decoding_nodes(model: ModelProto) -> list[str]:
     return names
 
 
-def _with_leaky_fused(model: ModelProto) -> ModelProto:
-    """Drop the quantizer between a layer and its leaky ReLU, as ONNX Runtime itself does only for a plain ReLU.
+def _unrounded_tensors(model: ModelProto) -> set[str]:
+    """Name the tensors that the hardware never holds, so that rounding them would lose accuracy for nothing.
 
-    That quantizer spends most of its steps on negative values that are about to shrink. Without it the layer's own
-    requantizer applies the slope, which rounds once and needs no table.
+    A layer's own requantizer applies a leaky ReLU. And a chain of functions of one tensor, such as x times the
+    sigmoid of x, becomes a single table.
     """
-    makers = {name: node for node in model.graph.node for name in node.output}
+    constants = {each.name for each in model.graph.initializer} | {""}
+    readers: dict[str, list[NodeProto]] = defaultdict(list)
+    chain_start: dict[str, str] = {}
     for node in model.graph.node:
-        if node.op_type == "LeakyRelu" and (dequantizer := makers.get(node.input[0])):
-            quantizer = makers.get(dequantizer.input[0]) if dequantizer.op_type == "DequantizeLinear" else None
-            if quantizer and (layer := makers.get(quantizer.input[0])) and layer.op_type in _WEIGHTED:
-                readers = [each for each in model.graph.node if node.input[0] in each.input]
-                if readers == [node] and node.input[0] not in (output.name for output in model.graph.output):
-                    node.input[0] = layer.output[0]
-                    model.graph.node.remove(quantizer)
-                    model.graph.node.remove(dequantizer)
+        for name in node.input:
+            readers[name].append(node)
+        starts = {chain_start.get(name, name) for name in node.input if name not in constants}
+        if node.op_type in _POINTWISE and len(starts) == 1:
+            chain_start[node.output[0]] = starts.pop()
+    found = set()
+    for node in model.graph.node:
+        own = readers[name := node.output[0]]
+        inside_chain = name in chain_start and all(each.output[0] in chain_start for each in own)
+        if inside_chain or (node.op_type in _WEIGHTED and [each.op_type for each in own] == ["LeakyRelu"]):
+            found.add(name)
+    return found - {each.name for each in model.graph.output}
+
+
+def _without_quantizers(model: ModelProto, tensors: set[str]) -> ModelProto:
+    """Remove the QuantizeLinear and the DequantizeLinear behind each of these tensors."""
+    stands_for = {name: name for name in tensors}
+    kept = []
+    for node in model.graph.node:
+        if node.op_type in ("QuantizeLinear", "DequantizeLinear") and node.input[0] in stands_for:
+            stands_for[node.output[0]] = stands_for[node.input[0]]
+        else:
+            node.input[:] = [stands_for.get(name, name) for name in node.input]
+            kept.append(node)
+    del model.graph.node[:]
+    model.graph.node.extend(kept)
     return model
