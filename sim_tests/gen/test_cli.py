@@ -107,7 +107,6 @@ def test_every_parameter_is_an_option_with_help(command, name):
             assert (note.flag or f"--{parameter.name.replace('_', '-')}") in printed
 
 
-@pytest.mark.parametrize("line", ["address --input-type u4", "address --pad-value 1", "col2im --pad-value 1"])
-def test_an_option_that_would_do_nothing_does_not_exist(command, line):
-    status, _, error = command(f"{line} {SHAPE} -o out")
-    assert status == 2 and "No such option" in error
+@pytest.mark.parametrize("name", ["address", "col2im", "backward --weights w.npy", "window"])
+def test_one_geometry_suits_every_command(command, name):
+    assert command(f"{name} {SHAPE} --pad 1 --pad-value 3 --input-type u4 -o out")[0] == 0

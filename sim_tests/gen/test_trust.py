@@ -129,3 +129,9 @@ def test_windows_are_whole_pixels_a_cycle(windows):
 def test_no_option_is_overridden_or_ignored(call, options, cause):
     with pytest.raises(ConvstreamError, match=cause):
         getattr(convstream, call)(**options)
+
+
+def test_a_layer_with_no_dsp_has_none_when_it_is_made_again():
+    options = LAYER | {"scale": 0.013, "multipliers": 0, "simd": 1, "pe": 1}
+    table = convstream.sweep(**options)
+    assert convstream.conv(**options).rebuilt().multipliers == table.design(table.records[0]).multipliers == 0

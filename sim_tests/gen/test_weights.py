@@ -82,6 +82,7 @@ def test_a_kernel_as_text(tmp_path, name, text):
         ("1,2,3\n4,5", "number of columns"),
         ("1,0;2,0", "'1,0'"),
         ("a,b\n1,2", "'a'"),
+        ("#N/A,0,0\n1,2,3\n4,5,6\n7,8,9", "#N/A"),
         ("1,2\n3,4", "must be shaped"),
     ],
 )

@@ -1,7 +1,7 @@
 """The address unit alone."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from amaranth import Cat, Module, Mux, Signal, Value
@@ -14,7 +14,7 @@ from convstream_hdl.errors import check_choice
 from ..darknet import geometry_of
 from ..reference import patches
 from .base import Design, Frames
-from .options import DesignOptions, Name, Order, ShapeOptions
+from .options import DesignOptions, Name, Order, ShapeOptions, UnusedPadValue
 from .window import BLOCKS, settled_shape
 
 
@@ -49,6 +49,10 @@ class AddressOptions(DesignOptions, ShapeOptions):
     """
 
     name: Name = "address"
+    input_type: Annotated[str | None, "Taken so that one geometry suits every command. No address depends on it."] = (
+        None
+    )
+    pad_value: UnusedPadValue = None
     order: Order = "hwc"
 
 
@@ -61,7 +65,7 @@ class AddressDesign(Design):
         self.walk = walk = Walk(geometry, block=BLOCKS[order])
         self.input, self.cycles_per_frame = None, walk.reads
         self.output = Framing((*geometry.out_size, geometry.patch), 1, IntType(walk.address_bits + 1, False))
-        super().__init__(options, **settled_shape(geometry), order=order)
+        super().__init__(options, **settled_shape(geometry), order=order, input_type=None, pad_value=None)
 
     def datapath(self) -> _Addresses:
         return _Addresses(self.walk, self.output)

@@ -15,7 +15,17 @@ from convstream_hdl.mac import PRODUCTS
 from ..options import Help
 from ..reference import input_gradient
 from .base import Design, Frames
-from .options import Algorithm, InLanes, Multipliers, Name, OutLanes, ShapeOptions, StreamOptions, WeightOptions
+from .options import (
+    Algorithm,
+    InLanes,
+    Multipliers,
+    Name,
+    OutLanes,
+    ShapeOptions,
+    StreamOptions,
+    UnusedPadValue,
+    WeightOptions,
+)
 from .weights import LayerSource, hardest_patches, layer_facts
 
 
@@ -28,6 +38,7 @@ class BackwardOptions(StreamOptions, WeightOptions, ShapeOptions):
 
     name: Name = "backward"
     input_type: Annotated[str, "The gradient's type: u or s, and 2 to 16 bits."] = "s8"
+    pad_value: UnusedPadValue = None
     simd: Annotated[int | None, Help("MACs a cycle along the filters.", default="up to 4")] = None
     pe: Annotated[int | None, Help("Elements of a patch at once.", default="up to 4")] = None
     multipliers: Multipliers = None
@@ -61,6 +72,7 @@ class BackwardDesign(Design):
         self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, products.multipliers
         mac = products.mac
         settled |= {"simd": mac.set_lanes, "pe": mac.out_lanes, "algorithm": mac.chosen_algorithm, "multipliers": None}
+        settled |= {"pad_value": None} | ({} if products.use_dsps else {"multipliers": 0})
         super().__init__(options, **settled, in_lanes=plan.input.lanes, out_lanes=plan.output.lanes)
 
     def datapath(self) -> BackwardLayer:

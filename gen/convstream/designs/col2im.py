@@ -12,7 +12,7 @@ from convstream_hdl.errors import check_choice
 from ..darknet import geometry_of
 from ..reference import add_patches
 from .base import Design, Frames
-from .options import InputType, Name, Order, OutLanes, ShapeOptions, StreamOptions
+from .options import InputType, Name, Order, OutLanes, ShapeOptions, StreamOptions, UnusedPadValue
 from .window import BLOCKS, settled_shape
 
 
@@ -26,6 +26,7 @@ class Col2imOptions(StreamOptions, ShapeOptions):
 
     name: Name = "col2im"
     input_type: InputType = "u8"
+    pad_value: UnusedPadValue = None
     lanes: Annotated[int, "Elements in an input beat, up to several whole windows."] = 1
     out_lanes: OutLanes = None
     order: Order = "hwc"
@@ -46,7 +47,7 @@ class Col2imDesign(Design):
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame = plan.output, plan.cycles_per_frame
         settled = {"input_type": str(plan.element), "out_lanes": plan.output.lanes, "order": order}
-        super().__init__(options, **settled_shape(plan.geometry), **settled)
+        super().__init__(options, **settled_shape(plan.geometry), **settled, pad_value=None)
 
     def datapath(self) -> Col2im:
         return Col2im(self.plan, family=self.family)

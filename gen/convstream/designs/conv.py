@@ -117,6 +117,7 @@ class ConvDesign(Design):
 
         settled |= requantizing | {"pad_value": plan.pad_value, "bias": bias, "weight_zero_point": points}
         settled |= {each.name: None for each in fields(BudgetOptions)} | {"target": budget.target}
+        settled["multipliers"] = None if plan.use_dsps else 0  # simd and pe do not say that the requantizer has none
         settled |= {"simd": plan.mac.set_lanes, "pe": plan.mac.out_lanes // plan.windows, "in_lanes": plan.input.lanes}
         settled |= {"windows": plan.windows if plan.windows > 1 else None, "algorithm": plan.chosen_algorithm}
         super().__init__(options, **settled | plan.storage_plan.options)

@@ -22,6 +22,7 @@ WeightOrder = Annotated[
     str | None, Help("The weights' axes: onnx, tflite, keras, or letters as in oihw.", default="oihw if it fits")
 ]
 PadValue = Annotated[int | None, Help("What the padding reads as.", default="0, or the input's zero point")]
+UnusedPadValue = Annotated[int | None, "Taken so that one geometry suits every command. No result depends on it."]
 Order = Annotated[str, "hwc for patches in (r, s, c) order, or chw for Darknet's (c, r, s)."]
 InLanes = Annotated[int | None, Help("Elements in an input beat.", default="enough to keep up")]
 OutLanes = Annotated[int | None, Help("Elements in an output beat.", default="as in a beat of patches")]

@@ -1,6 +1,7 @@
 """Weights as users hold them: in any axis order, as a flat kernel or matrix, in a .npy file or as text."""
 
 import os
+import re
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -29,12 +30,16 @@ def load_numbers(source: ArraySource) -> Any:
     if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() not in TEXT_SUFFIXES:
         return load_array(source)
     with reading(source, "rows of numbers"):
-        lines = (line.partition("#")[0].rstrip(" \t,;") for line in Path(source).read_text("utf-8-sig").splitlines())
+        # A comment has a space after its #, which a spreadsheet's #N/A has not.
+        text = re.sub(r"#( .*)?$", "", Path(source).read_text("utf-8-sig"), flags=re.MULTILINE)
+        lines = (line.rstrip(" \t,;") for line in text.splitlines())
         if not (rows := [line for line in lines if line]):
             raise ValueError("it has none")
         # A file has one separator, so that a decimal comma is an error and never splits a number in two.
         separator = next((mark for mark in ";\t," if any(mark in row.strip() for row in rows)), "\t")
-        return np.loadtxt(rows, delimiter=None if separator == "\t" else separator, quotechar='"', ndmin=2)
+        return np.loadtxt(
+            rows, delimiter=None if separator == "\t" else separator, quotechar='"', comments=None, ndmin=2
+        )
 
 
 def narrow_dtype(element: IntType) -> np.dtype[Any]:

@@ -84,6 +84,7 @@ def evaluate(depth: Depth, points: list[Options]) -> list[Row]:
 def pinned(options: Options, row: Row) -> Options:
     """Return options for `conv` that give the row's design with no budget."""
     chosen = {"simd": row["simd"], "pe": row["pe"], "algorithm": row["chosen_algorithm"], "target": row["target"]}
+    chosen |= {"multipliers": 0} if options.get("multipliers") == 0 else {}  # that also changes the requantizer
     return {name: value for name, value in options.items() if name not in BUDGET} | chosen
 
 
