@@ -1,6 +1,7 @@
 """Reading users' files, and writing results without leaving half a file."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,6 +54,42 @@ def load_arrays(source: ArraySource) -> dict[str, NDArray[Any]]:
         return {"array": np.asarray(array)}
     except ValueError:
         raise ConvstreamError("the input must be a rectangular array of numbers") from None
+
+
+def load_rows(source: PathLike, most_characters: int) -> NDArray[np.float64]:
+    """Read the numbers on each line of a text file. They may be fractions, such as 1/9.
+
+    One separator serves the whole file, so that a decimal comma is an error and is never taken for two numbers.
+    """
+    path = Path(source)
+    with reading(path, "rows of numbers in UTF-8 text"), path.open(encoding="utf-8-sig") as file:
+        text = file.read(most_characters + 1)
+    if len(text) > most_characters:
+        raise ConvstreamError(f"{path} is too long: the limit is {most_characters:,} characters")
+    # Comments go, and so do the quotes and brackets that spreadsheets and printed arrays put around numbers.
+    # A spreadsheet's #N/A or #REF! is no comment: its row must not vanish.
+    lines = [re.sub(r'#(?!N/A|[A-Z/0]+[!?]).*|["\[\]{}]', "", line).rstrip(",; \t") for line in text.splitlines()]
+    separator = next((mark for mark in ";," if any(mark in line for line in lines)), None)
+    rows = {
+        n: np.array([_number(path, n, cell) for cell in line.split(separator)])
+        for n, line in enumerate(lines, 1)
+        if line
+    }
+    first = min(rows, default=0)
+    for n, row in rows.items():
+        if len(row) != len(rows[first]):
+            raise ConvstreamError(f"{path} has {len(rows[first])} numbers on line {first}, but {len(row)} on line {n}")
+    return np.array(list(rows.values()))
+
+
+def _number(path: Path, line: int, cell: str) -> float:
+    numerator, slash, denominator = cell.replace("\N{MINUS SIGN}", "-").partition("/")
+    try:
+        return float(numerator) / float(denominator if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        raise ConvstreamError(
+            f"{path}, line {line}: {cell.strip()[:40]!r} is not a number such as 3, -0.25 or 1/9"
+        ) from None
 
 
 def output_suffix(what: str, path: PathLike, suffixes: Sequence[str]) -> str:

@@ -78,8 +78,8 @@ def test_a_kernel_as_text(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "it has none"),
-        ("1,2,3\n4,5", "number of columns"),
+        ("", "must not be empty"),
+        ("1,2,3\n4,5", "3 numbers on line 1, but 2 on line 2"),
         ("1,0;2,0", "'1,0'"),
         ("a,b\n1,2", "'a'"),
         ("#N/A,0,0\n1,2,3\n4,5,6\n7,8,9", "#N/A"),

@@ -1,7 +1,6 @@
 """Weights as users hold them: in any axis order, as a flat kernel or matrix, in a .npy file or as text."""
 
 import os
-import re
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from convstream_hdl import ConvstreamError, IntType
 from convstream_hdl.mac.plan import check_operand
 
-from ..files import ArraySource, load_array, reading
+from ..files import ArraySource, load_array, load_rows
 
 Weights = NDArray[np.signedinteger[Any]]
 """Weights in the narrowest signed dtype for their type. Widen them before multiplying."""
@@ -21,6 +20,8 @@ OWN_ORDER = "oihw"
 """The axes of (M, C / groups, R, S): output channel, input channel, and the kernel's height and width."""
 ORDERS = dict.fromkeys(("onnx", "pytorch", "darknet"), OWN_ORDER) | {"tflite": "ohwi", "keras": "hwio"}
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+MAX_TEXT_CHARACTERS = 1 << 27
+"""Tens of millions of weights. Text is slow to read, and a larger layer belongs in a .npy file."""
 CHUNK = 1 << 20
 """Weights are checked and drawn so many at a time, since that takes eight bytes for each."""
 
@@ -29,17 +30,7 @@ def load_numbers(source: ArraySource) -> Any:
     """Like `load_array`, but it also reads text: a row a line, with commas, semicolons or spaces between numbers."""
     if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() not in TEXT_SUFFIXES:
         return load_array(source)
-    with reading(source, "rows of numbers"):
-        # A comment has a space after its #, which a spreadsheet's #N/A has not.
-        text = re.sub(r"#( .*)?$", "", Path(source).read_text("utf-8-sig"), flags=re.MULTILINE)
-        lines = (line.rstrip(" \t,;") for line in text.splitlines())
-        if not (rows := [line for line in lines if line]):
-            raise ValueError("it has none")
-        # A file has one separator, so that a decimal comma is an error and never splits a number in two.
-        separator = next((mark for mark in ";\t," if any(mark in row.strip() for row in rows)), "\t")
-        return np.loadtxt(
-            rows, delimiter=None if separator == "\t" else separator, quotechar='"', comments=None, ndmin=2
-        )
+    return load_rows(source, MAX_TEXT_CHARACTERS)
 
 
 def narrow_dtype(element: IntType) -> np.dtype[Any]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from convstream_hdl.errors import ConvstreamError, check_int
 from convstream_hdl.filter.step import MAX_KERNEL_SIDE
 
-from ..files import ArraySource, load_array, reading
+from ..files import ArraySource, load_array, load_rows
 
 Reals = NDArray[np.float64]
 
@@ -73,7 +73,9 @@ def kernels_of(step: ArraySource) -> Reals:
         return _checked("a kernel", step)
     if not os.path.lexists(step):
         raise ConvstreamError(f"the step {step} is neither a kernel file nor one of {', '.join(NAMES)}")
-    return _checked(str(step), load_array(step) if Path(step).suffix.lower() == ".npy" else _read_rows(Path(step)))
+    return _checked(
+        str(step), load_array(step) if Path(step).suffix.lower() == ".npy" else load_rows(step, MAX_TEXT_BYTES)
+    )
 
 
 def _named(step: str) -> Reals:
@@ -84,36 +86,6 @@ def _named(step: str) -> Reals:
             size, *sigma = filter(None, match.groups())
             return make(check_int(f"the size in {step}", int(size), 1, MAX_KERNEL_SIDE), *map(float, sigma))[None]
     raise ConvstreamError(f"the step {step} must be written as one of {', '.join(NAMES)}, such as gaussian:5")
-
-
-def _read_rows(path: Path) -> list[list[float]]:
-    """The numbers on each line of a text file. They may be fractions, such as 1/9.
-
-    One separator serves the whole file, so that a decimal comma is an error and is never taken for two numbers.
-    """
-    with reading(path, "rows of numbers in UTF-8 text"), path.open(encoding="utf-8-sig") as file:
-        text = file.read(MAX_TEXT_BYTES + 1)
-    if len(text) > MAX_TEXT_BYTES:
-        raise ConvstreamError(f"{path} is too long to be a kernel: the limit is {MAX_TEXT_BYTES:,} characters")
-    # Comments go, and so do the quotes and brackets that spreadsheets and printed arrays put around numbers.
-    lines = [re.sub(r'#.*|["\[\]{}]', "", line).rstrip(",; \t") for line in text.splitlines()]
-    separator = next((mark for mark in ";," if any(mark in line for line in lines)), None)
-    rows = {n: [_number(path, n, cell) for cell in line.split(separator)] for n, line in enumerate(lines, 1) if line}
-    first = min(rows, default=0)
-    for n, row in rows.items():
-        if len(row) != len(rows[first]):
-            raise ConvstreamError(f"{path} has {len(rows[first])} numbers on line {first}, but {len(row)} on line {n}")
-    return list(rows.values())
-
-
-def _number(path: Path, line: int, cell: str) -> float:
-    numerator, slash, denominator = cell.replace("\N{MINUS SIGN}", "-").partition("/")
-    try:
-        return float(numerator) / float(denominator if slash else 1)
-    except (ValueError, ZeroDivisionError):
-        raise ConvstreamError(
-            f"{path}, line {line}: {cell.strip()[:40]!r} is not a number such as 3, -0.25 or 1/9"
-        ) from None
 
 
 def _checked(name: str, values: ArraySource) -> Reals:
