@@ -10,7 +10,7 @@ from typing import Annotated
 from amaranth.build.run import LocalBuildProducts
 
 from convstream_boards import BOARDS, Board, Resources, board_for
-from convstream_boards.families import vendor_family
+from convstream_boards.families import FAMILIES, vendor_family
 from convstream_boards.shell import bit_cycles
 from convstream_boards.shell.protocol import BAUD, link_frame_rate
 from convstream_hdl.cells import GENERIC
@@ -155,8 +155,8 @@ def build(
 
 def _may_replay(folder: Folder, board: Board) -> bool:
     """Whether a frame is small enough to be worth trying to store. The replayer watches only one output."""
-    frame = only_input(folder)
-    terms = memory_terms(frame.port_bits, frame.beats, False, board.family, folder.manifest["target"])
+    frame, target = only_input(folder), FAMILIES[folder.manifest["target"]]
+    terms = memory_terms(frame.port_bits, frame.beats, False, vendor_family(board.family), target)
     return len(folder.outputs) == 1 and terms.get("block_rams", 0) <= MOST_REPLAY_SHARE * board.capacity.block_rams
 
 
