@@ -55,7 +55,7 @@ class Planner:
             self._plans[key] = conv(**{name: options[name] for name in options if name not in _LIMITS}).plan
             if not searching:
                 return self._plans[key]
-        changes = {name: options.get(name, default) for name, default in _PLAN_DEFAULTS.items()}
+        changes: Options = {name: options.get(name, default) for name, default in _PLAN_DEFAULTS.items()}
         changes |= {"simd": options.get("simd", 1), "pe": options.get("pe", 1), "family": family_for(budget.target)}
         plan = replace(self._plans[key], geometry=_geometry(*map(options.get, _GEOMETRY)), **changes)
         if folding_is_fixed and not searching:
