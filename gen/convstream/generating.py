@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from inspect import cleandoc, signature
+from inspect import Signature, cleandoc, signature
 from os import PathLike
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -38,11 +38,15 @@ def _call(
         options = declared(*arguments, **keywords)
         return plan(options).write(options.output)
 
-    fields = signature(declared)
-    helps = [f"{each.name}: {split_annotation(each.annotation)[1].text}" for each in fields.parameters.values()]
+    # What help() shows: the bare types in the signature, and each option's sentence under the docstring.
+    parameters, helps = [], []
+    for each in signature(declared).parameters.values():
+        kind, note = split_annotation(each.annotation)
+        parameters.append(each.replace(annotation=kind))
+        helps.append(f"{each.name}: {note.text}" + (f" Default: {note.default}." if note.default else ""))
     generate.__name__ = generate.__qualname__ = name
     generate.__doc__ = "\n".join([cleandoc(declared.__doc__ or ""), "", *helps])
-    generate.__signature__ = fields.replace(return_annotation=Design)  # type: ignore[attr-defined]
+    vars(generate).update(__signature__=Signature(parameters, return_annotation=Design), declared=declared)
     return generate
 
 

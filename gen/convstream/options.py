@@ -11,6 +11,7 @@ place. `Help` stands in for the sentence where there is more to say. A parameter
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
@@ -44,6 +45,11 @@ class OptionsOf:
 
     classes: tuple[type, ...]
     without: tuple[str, ...] = ()
+
+
+def declared_parameters(function: Callable[..., Any]) -> list[Parameter]:
+    """Return a call's parameters with their help. A call that generates a design has them in its class `declared`."""
+    return list(signature(getattr(function, "declared", function)).parameters.values())
 
 
 def split_annotation(annotation: Any) -> tuple[Any, Any]:

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from inspect import signature
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ import pytest
 import convstream
 from convstream.cli import main
 from convstream.commands import COMMANDS
-from convstream.options import split_annotation
+from convstream.options import declared_parameters, split_annotation
 
 SHAPE = "--channels 1 --height 3 --width 3 --ksize 2"
 
@@ -100,7 +99,7 @@ def test_help_imports_nothing_heavy():
 def test_every_parameter_is_an_option_with_help(command, name):
     status, printed, _ = command(f"{name.replace('_', '-')} --help")
     assert status == 0
-    for parameter in signature(getattr(convstream, name)).parameters.values():
+    for parameter in declared_parameters(getattr(convstream, name)):
         note = split_annotation(parameter.annotation)[1]
         assert note or parameter.name in ("progress", "executor")
         if note and parameter.kind is parameter.KEYWORD_ONLY:

@@ -1,19 +1,19 @@
 """Turning the declared options of a Python call into the parameters that Typer reads."""
 
 from collections.abc import Callable, Mapping, Sequence
-from inspect import Parameter, signature
+from inspect import Parameter
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from typer import Argument, BadParameter, Option
 
-from ..options import Help, OptionsOf, split_annotation
+from ..options import Help, OptionsOf, declared_parameters, split_annotation
 
 
 def typer_parameters(function: Callable[..., Any]) -> list[Parameter]:
     """Return a parameter for each one of `function` that has help."""
     found: dict[str, Parameter] = {}
-    for parameter in signature(function).parameters.values():
+    for parameter in declared_parameters(function):
         kind, note = split_annotation(parameter.annotation)
         if isinstance(note, OptionsOf):
             for each in (each for options in note.classes for each in typer_parameters(options)):

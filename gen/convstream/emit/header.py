@@ -70,9 +70,7 @@ def layout(framing: Framing) -> list[str]:
 def stream_layout(design: Design, port: Stream) -> list[str]:
     """Return sentences on what a stream carries. A side input has a format of its own, which `notes` explains."""
     if port.member in design.side_inputs:
-        return [
-            f"A set of {port.member} is {port.framing.beats} beats. README.md gives its layout, and when to send one."
-        ]
+        return [f"A set is {port.framing.beats} beats. See the README's section {port.member.title()}."]
     return layout(port.framing)
 
 
