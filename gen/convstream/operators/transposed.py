@@ -28,9 +28,9 @@ from .core.draw import Draw
 from .core.layer import Integers, require
 from .core.lite import LiteNode
 from .core.onnx import OnnxNode
-from .core.products import product_operand, products
+from .core.products import integer_weights, product_operand, products
 from .core.registry import lite_operator, onnx_operator, random_step
-from .core.values import Real, Scaled
+from .core.values import Real
 from .core.windows import same_pads
 from .gather import moved_image
 
@@ -152,8 +152,7 @@ def _onnx_transposed(
     **window: Any,
 ) -> Real:
     """Its weights are (channels, filters / groups, rows, columns). A stated size of the output sets the pads."""
-    require(isinstance(w, Scaled), "its weights are not quantized constants")
-    view, given = product_operand(x)
+    w, (view, given) = integer_weights(w, filter_axis=1), product_operand(x)
     ksize, count, mode = w.shape[2:], len(view.shape) - 2, window.get("auto_pad", "NOTSET")
     suits = window.get("kernel_shape", list(ksize)) == list(ksize) and len(ksize) == count
     require(
