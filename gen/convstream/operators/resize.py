@@ -162,6 +162,8 @@ def _blended(builder: Builder, x: Any, axis: int, positions: Sequence[Integers])
 
     def build(wanted: Quantization) -> View:
         def rule_for(bits: int) -> Requantization:
+            if view is x and not view.type.signed:  # ONNX Runtime cuts off the fraction of a result of integers
+                return rules.rule(1, bits, "floor", given)
             if wanted == given and given.zero % 2 == 0:  # then no tie rounds otherwise for the zero point
                 return rules.rule(1, bits, "half-even", Quantization(1, 0, given.type))
             return rules.like_float(given.scale / wanted.scale / 2**bits, wanted).replace(bias=-given.zero << bits)

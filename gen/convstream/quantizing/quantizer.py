@@ -97,10 +97,13 @@ def _decoding_nodes(model: ModelProto) -> list[str]:
     for node in reversed(model.graph.node):
         if node.op_type in _WEIGHTED or not feeds_weights.isdisjoint(node.output):
             feeds_weights.update(node.input)
+    # YOLO applies one sigmoid to a whole head and then takes it apart. With that on the host, the head is one stream.
+    taken_apart = {node.input[0] for node in model.graph.node if node.op_type in _DECODING}
     decoded: set[str] = set()
     names = []
     for node in model.graph.node:
-        if not decoded.isdisjoint(node.input) or (node.op_type in _DECODING and feeds_weights.isdisjoint(node.output)):
+        decodes = node.op_type in _DECODING or (node.op_type == "Sigmoid" and node.output[0] in taken_apart)
+        if not decoded.isdisjoint(node.input) or (decodes and feeds_weights.isdisjoint(node.output)):
             decoded.update(node.output)
             names.append(node.name)
     return names

@@ -209,7 +209,7 @@ def test_onnx(case, tmp_path):
     check_onnx(n, n.quantize(tmp_path / "m.onnx", per_channel="groups" not in case))
 
 
-@pytest.mark.parametrize("case", ["split and join", "channel pad", "nearest", "reflect"])
+@pytest.mark.parametrize("case", ["split and join", "channel pad", "nearest", "bilinear", "reflect"])
 def test_onnx_operator_form(case, tmp_path):
     n = Onnx([1, 4, 4, 6])
     ONNX[case](n, n.conv("x", 4, 4, 1, 1))

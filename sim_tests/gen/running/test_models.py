@@ -1,7 +1,12 @@
 """Float models through `compile`, `run` and `evaluate`."""
 
 import json
+import re
+import subprocess
+import sys
+from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -10,6 +15,7 @@ from PIL import Image
 import convstream
 from convstream import ConvstreamError
 from convstream.cli import main
+from convstream.darknet.to_onnx import to_onnx
 from onnx_models import Onnx, runtime
 from tflite_models import Tflite, litert
 
@@ -130,8 +136,6 @@ def test_a_detector_with_seeded_weights_and_two_outputs(tmp_path, quick):
     with pytest.raises(ConvstreamError, match=r"2 outputs, and only a \.npz"):
         convstream.run(core.folder, x, output=tmp_path / "y.npy")
     convstream.run(core.folder, x, output=tmp_path / "y.npz", simulator=quick)
-    from convstream.darknet.to_onnx import to_onnx
-
     onnx.save(to_onnx(cfg, None), tmp_path / "float.onnx")
     expected, saved = runtime(tmp_path / "float.onnx", np.float32(x[:, None])), np.load(tmp_path / "y.npz")
     assert saved.files == ["yolo_2", "yolo_6"]
@@ -155,3 +159,35 @@ def test_a_detector_with_seeded_weights_and_two_outputs(tmp_path, quick):
 def test_compile_refuses(place, name, options, cause):
     with pytest.raises(ConvstreamError, match=cause):
         convstream.compile(place / name, **options)
+
+
+def test_activations_are_rounded_once_and_boxes_are_decoded_in_floats(tmp_path):
+    n = Onnx([1, 3, 4, 4])
+    x = n.conv(n("LeakyRelu", n.conv("x", 4, 3, 1, 1), alpha=0.1), 4, 4, 1, 1)
+    head = n("Sigmoid", n.conv(n("Mul", x, n("Sigmoid", x)), 3, 4, 1, 1))
+    n("Concat", n("Mul", n("Slice", head, [0], [2], [1]), 640.0), n("Slice", head, [2], [3], [1]), axis=1)
+    path, data = n.save(tmp_path / "m.onnx"), n.inputs(8)
+    core = convstream.compile(path, calibrate=data[:, 0], multipliers=8)
+    assert [layer.title for layer in core.graph.layers] == ["conv 1x1", "conv 1x1", "lookup", "conv 1x1"]
+    frames = core.ends.quantized_input(data[:, 0]).transpose(0, 2, 3, 1)
+    (ours,) = core.ends.results(core.references(frames), real=True).values()
+    np.testing.assert_allclose(ours, runtime(path, data)[None], rtol=0.04)  # the scores too, beside boxes of 640
+
+
+@pytest.mark.slow
+def test_the_detector_example_finds_the_dog_and_the_car(shared, tmp_path, need):
+    """The boxes and confidences are those of OpenCV's float run."""
+    need("verilator")
+    files = [str(shared / "models" / f"yolo-fastest-1.1.{suffix}") for suffix in ("cfg", "weights")]
+    photo, example = shared / "pictures" / "dog.jpg", Path(__file__).parents[3] / "examples" / "detect_objects.py"
+    arguments = [*files, shared / "pictures", photo, "--output", tmp_path]
+    printed = subprocess.check_output([sys.executable, example, *arguments], text=True)
+    net = cv2.dnn.readNetFromDarknet(*files)
+    net.setInput(np.float32(np.asarray(Image.open(photo).resize((320, 320))) / 255).transpose(2, 0, 1)[None].copy())
+    rows = np.vstack(net.forward(net.getUnconnectedOutLayersNames()))
+    for name, label in ("dog", 16), ("car", 2):
+        best = rows[rows[:, 5 + label].argmax()]
+        confidence, *box = map(int, re.search(rf"{name} (\d+)% at \[(\d+), (\d+), (\d+), (\d+)\]", printed).groups())
+        corners = np.concatenate([best[:2] - best[2:4] / 2, best[:2] + best[2:4] / 2])
+        assert abs(confidence - 100 * best[5 + label]) < 8
+        np.testing.assert_allclose(np.divide(box, Image.open(photo).size * 2), corners, atol=0.05)
