@@ -1,7 +1,8 @@
 """Small random configurations of every kind of design, for property tests and soaking."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from math import lcm
 from pkgutil import resolve_name
 from random import Random
 from typing import Any
@@ -173,17 +174,64 @@ def _ported(random: Random, *, tiled: bool) -> Options:
     return _conv(random) | mode | {"weight_lanes": random.choice([None, None, random.randint(1, 12)])}
 
 
+def _filter(random: Random, *, runtime: Sequence[str | None] = (None,)) -> Options:
+    generator, chosen = np.random.default_rng(random.getrandbits(32)), random.choice(runtime)
+
+    def step() -> Any:
+        rows, columns = (random.randint(1, 3 if "kernel" in str(chosen) else 5) for _ in range(2))
+        separable = np.outer(generator.integers(-5, 6, rows), generator.integers(-5, 6, columns)) / 16
+        sparse = generator.integers(-9, 10, (rows, columns)) * (generator.random((rows, columns)) < 0.5)
+        real = generator.normal(0.1, 0.2, (rows, columns))
+        return random.choice(["sobel", "sobel-y", "sharpen", "gaussian:3", "box:3", separable, separable, sparse, real])
+
+    kind, windows, mode = element(random), random.choice([1, 1, 2, 3]), random.choice(PAD_MODES)
+    return {
+        "steps": [step() for _ in range(random.choice([1, 1, 2]))],
+        "height": random.randint(1, 8),
+        "width": windows * random.randint(1, 8),
+        "channels": random.choice([1, 1, 1, 2, 3]),
+        "input_type": str(kind),
+        "output_type": random.choice([None, None, str(element(random))]),
+        "windows": windows,
+        "pad_mode": mode,
+        "pad_value": random.choice([0, random.randint(kind.min, kind.max)]) * (mode == "constant"),
+        "video": random.random() < 0.6,
+        "runtime": chosen,
+        "weight_type": "s24" if "kernel" in str(chosen) and random.random() < 0.3 + (kind.bits > 8) else None,
+    }
+
+
+def _resizable(draw_options: Callable[[Random], Options]) -> Callable[[Random], Options]:
+    """The same draw with its size set at run time, and larger, so that there are smaller sizes to choose."""
+
+    def resizable(random: Random) -> Options:
+        options = draw_options(random)
+        # Lanes that carry several pixels divide the rows, in and out. They still do after a multiple of both is added.
+        shape = Geometry(
+            **{key: options[key] for key in ("channels", "height", "width", "ksize", "stride", "dilation", "pad")}
+        )
+        growth = lcm(shape.columns.size, shape.columns.out * shape.columns.stride)
+        width = shape.columns.size + growth * (growth <= 16)
+        return options | {"runtime": "size", "height": options["height"] + 3, "width": width}
+
+    return resizable
+
+
 DRAWS: dict[str, Callable[[Random], Options]] = {
     "address": _mirrored_at_times(_address),
     "backward": _backward,
     "col2im": _col2im,
     "conv": _mirrored_at_times(_conv),
     "conv/loaded": _mirrored_at_times(partial(_ported, tiled=False)),
+    "conv/runtime": _resizable(_mirrored_at_times(_conv)),
     "conv/tiled": _mirrored_at_times(partial(_ported, tiled=True)),
     "conv/winograd": _mirrored_at_times(partial(_conv, winograd=True)),
+    "filter": _filter,
+    "filter/runtime": partial(_filter, runtime=["size", "kernel", "size,kernel"]),
     "mac": _mac,
     "network": graphs.network,
     "window": _mirrored_at_times(_window),
+    "window/runtime": _resizable(_mirrored_at_times(_window)),
 }
 
 

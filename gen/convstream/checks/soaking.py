@@ -24,6 +24,7 @@ from ..sim.simulation import Simulator, choose_simulator
 from ..tools import ToolError, run_tool
 from ..verifying import check_period, compare, stimulus, stopping_points
 from .draws import DRAWS, draw
+from .runtime import check_changes
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def soak_design(kind: str, seed: int) -> Design:
 def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) -> None:
     """Run at full rate, where the period must hold, and then twice after a reset under random traffic.
 
-    In those runs the source may stop inside one more frame. Raises HardwareError at a fault.
+    In those runs the source may stop inside one more frame. A design with registers then has them changed between
+    frames. Raises HardwareError at a fault.
     """
     random = Random(seed)
     with opened(design) as folder:
@@ -107,6 +109,8 @@ def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) ->
             )
             arrived = aligned(sent, design.ports.inputs[0], lengths) if lengths else sent
             compare(folder, result, design.references(arrived), f" under {traffic}")
+    if design.control:
+        check_changes(design, seed)
 
 
 def _attempt(kind: str, seed: int, simulator: str, linted: bool, keep: Path | None) -> Failure | None:

@@ -12,6 +12,7 @@ from amaranth.lib import wiring
 from numpy.typing import NDArray
 
 from convstream_boards.families import family_for
+from convstream_hdl.control import Controlled, ControlPlan
 from convstream_hdl.edge import Edge, Ports, RegisterSlices
 from convstream_hdl.params import Framing, Geometry
 
@@ -54,8 +55,8 @@ class Design(ABC):
     multipliers = 0
     most_latency = 0
     """For a design that can work on a frame for many periods, a bound on those cycles."""
-    register_address_bits = 0
-    """Above 0, the datapath has an AXI4-Lite port `axil` with addresses of this width."""
+    control: ControlPlan | None = None
+    """The registers through which some of the datapath's inputs are set at run time."""
     folder: Path | None = None
     """Where the design was last written. It is only a note: that folder may since have been replaced."""
 
@@ -86,7 +87,7 @@ class Design(ABC):
 
     def core(self) -> wiring.Component:
         """Return a new Amaranth component: the datapath, inside whatever the options put around it."""
-        return self.behind_ports() if self.tuser or self._has("register_ports") else self.datapath()
+        return self.behind_ports() if self.tuser or self.control or self._has("register_ports") else self.datapath()
 
     def behind_ports(self) -> wiring.Component:
         """Return a new component that has the members which `ports` lists."""
@@ -94,7 +95,14 @@ class Design(ABC):
 
     def edge(self) -> wiring.Component:
         """Return the datapath with its frame markers, and with no register slices yet."""
+        if self.control:
+            return Controlled(self.datapath(), self.ports, self.control)
         return Edge(self.datapath(), self.ports)
+
+    @property
+    def register_address_bits(self) -> int:
+        """Above 0, there is an AXI4-Lite port with addresses of this width. Without `control`, the datapath has it."""
+        return self.control.registers.address_bits if self.control else 0
 
     @cached_property
     def ports(self) -> Ports:

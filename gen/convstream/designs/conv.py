@@ -34,6 +34,7 @@ from .options import (
     pad_value_for,
 )
 from .requantizing import RequantizingOptions, requantization
+from .runtime import RuntimeSize, runtime_parts, size_control
 from .weight_files import Weights, arranged, load_numbers, load_weights
 from .weight_notes import weight_notes
 from .weights import Integers, LayerSource, hardest_patches, layer_facts
@@ -70,6 +71,7 @@ class ConvOptions(StreamOptions, RequantizingOptions, BudgetOptions, LayerOption
     """
 
     name: Name = "conv"
+    runtime: RuntimeSize = None
 
 
 class ConvDesign(Design):
@@ -101,6 +103,7 @@ class ConvDesign(Design):
             in_lanes=options.in_lanes,
             algorithm=options.algorithm,
             family=family_for(budget.target),
+            runtime_size=bool(runtime_parts(options.runtime, ["size"])),
         )
         weights, settled = source.weights_for(plan)
         bias = _for_filters("bias", options.bias, BIAS_TYPE, plan.filters)
@@ -112,6 +115,7 @@ class ConvDesign(Design):
         rule, requantizing = requantization(plan.filters, options.given(RequantizingOptions))
         plan = replace(plan, requantization=rule).fitted(self._weights, self.bias, zero)
         self.plan = plan = budget.fold(plan, **folding)
+        self.control = size_control(plan.window)
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
 
@@ -120,6 +124,7 @@ class ConvDesign(Design):
         settled["multipliers"] = None if plan.use_dsps else 0  # simd and pe do not say that the requantizer has none
         settled |= {"simd": plan.mac.set_lanes, "pe": plan.mac.out_lanes // plan.windows, "in_lanes": plan.input.lanes}
         settled |= {"windows": plan.windows if plan.windows > 1 else None, "algorithm": plan.chosen_algorithm}
+        settled |= {"runtime": self.control and "size"}
         super().__init__(options, **settled | plan.storage_plan.options)
 
     @cached_property

@@ -20,6 +20,7 @@ from ..options import Help
 from ..reference import conv2d
 from .base import Design, Frames
 from .options import InputType, Name, StreamOptions
+from .runtime import filter_control, runtime_parts
 
 _STEPS = f"Applied in turn. Each is a kernel file (.npy, text or CSV), or one of {', '.join(NAMES)}."
 
@@ -41,6 +42,10 @@ class FilterOptions(StreamOptions):
     windows: Annotated[int, "Pixels a cycle."] = 1
     pad_mode: Annotated[str, "What lies beyond the frame: constant, edge, reflect or symmetric."] = "reflect"
     pad_value: Annotated[int, "The value of a constant border."] = 0
+    runtime: Annotated[
+        str | None, Help("Take these over AXI4-Lite. Those given are the largest.", "size|kernel|size,kernel")
+    ] = None
+    weight_type: Annotated[str | None, Help("The type of a run-time kernel's coefficients.", default="s16")] = None
     name: Name = "filter"
     video: Annotated[bool, "AXI4-Stream video: tuser starts each frame and tlast ends each line, in and out."] = True
 
@@ -54,6 +59,10 @@ class FilterDesign(Design):
         given = _listed(options.steps)
         kernels = [kernels_of(step) for step in given]
         input_type = IntType.parse(options.input_type, "input_type")
+        runtime = runtime_parts(options.runtime, ["size", "kernel"])
+        if options.weight_type is not None and "kernel" not in runtime:
+            raise ConvstreamError("weight_type is the type of a run-time kernel: give runtime kernel too")
+        held_in = IntType.parse(options.weight_type or "s16", "weight_type") if "kernel" in runtime else None
         settings: dict[str, Any] = {
             "height": options.height,
             "width": options.width,
@@ -63,22 +72,25 @@ class FilterDesign(Design):
             "windows": options.windows,
             "pad_mode": options.pad_mode,
             "pad_value": options.pad_value,
+            "coefficient_type": held_in,
+            "runtime_size": "size" in runtime,
             "family": family_for(options.target or "generic"),
         }
         # How finely a kernel must be quantized depends on the range of the pixels that the steps before it give.
-        plan = FilterPlan(steps=(quantized(kernels[0], Range(input_type.min, input_type.max)),), **settings)
+        plan = FilterPlan(steps=(quantized(kernels[0], Range(input_type.min, input_type.max), held_in),), **settings)
         for later in kernels[1:]:
-            plan = replace(plan, steps=(*plan.steps, quantized(later, plan.result_range)))
+            plan = replace(plan, steps=(*plan.steps, quantized(later, plan.result_range, held_in)))
         if plan.pad_value and plan.pad_mode != "constant":
             raise ConvstreamError(f"pad_mode {plan.pad_mode} copies the image's pixels, so it takes no pad_value")
-        self.plan = plan
+        self.plan, self.control = plan, filter_control(plan)
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
         steps = [
             str(step).lower() if is_name(step) else each[0].tolist() for step, each in zip(given, kernels, strict=True)
         ]
-        types = {"input_type": str(plan.input_type), "output_type": str(plan.output_type)}
-        super().__init__(options, steps=steps, pad_mode=plan.pad_mode, **types)
+        settled = {"input_type": str(plan.input_type), "output_type": str(plan.output_type), "pad_mode": plan.pad_mode}
+        settled_runtime = {"runtime": ",".join(runtime) or None, "weight_type": held_in and str(held_in)}
+        super().__init__(options, steps=steps, **settled, **settled_runtime)
 
     def datapath(self) -> Filter:
         return Filter(self.plan)

@@ -10,6 +10,7 @@ from ..darknet import geometry_of
 from ..reference import patches
 from .base import Design, Frames
 from .options import InLanes, InputType, Name, Order, PadValue, ShapeOptions, StreamOptions, pad_value_for
+from .runtime import RuntimeSize, runtime_parts, size_control
 
 BLOCKS = {"hwc": None, "chw": 1}
 """For each patch order, the `block` of a WindowPlan or a Walk: the channels that are read together at each tap."""
@@ -30,6 +31,7 @@ class WindowOptions(StreamOptions, ShapeOptions):
     lanes: Annotated[int, "Elements in an output beat, up to several whole windows."] = 1
     in_lanes: InLanes = None
     order: Order = "hwc"
+    runtime: RuntimeSize = None
 
 
 class WindowDesign(Design):
@@ -45,10 +47,14 @@ class WindowDesign(Design):
             in_lanes=options.in_lanes,
             pad_value=pad_value_for(geometry, options.pad_value),
             block=BLOCKS[order],
+            runtime_size=bool(runtime_parts(options.runtime, ["size"])),
         )
+        self.control = size_control(plan)
         self.input, self.output, self.cycles_per_frame = plan.input, plan.output, plan.cycles_per_frame
         settled = {"input_type": str(plan.element), "pad_value": plan.pad_value, "in_lanes": plan.input.lanes}
-        super().__init__(options, **settled_shape(plan.geometry), **settled, order=order)
+        super().__init__(
+            options, **settled_shape(plan.geometry), **settled, order=order, runtime=self.control and "size"
+        )
 
     def datapath(self) -> WindowGenerator:
         return WindowGenerator(self.plan, family=self.family, row_ends=self.options.video)

@@ -15,6 +15,7 @@ from convstream_hdl.adders import Range
 from convstream_hdl.adders.search import digit_count
 from convstream_hdl.errors import ConvstreamError
 from convstream_hdl.filter import Step
+from convstream_hdl.filter.arithmetic import SHIFT_BITS
 from convstream_hdl.params import IntType
 
 from .kernels import Reals
@@ -43,6 +44,7 @@ def quantized(kernels: Reals, pixels: Range, coefficient_type: IntType | None = 
     """
     reach = max(np.abs(kernels).sum(), 1) * max(-pixels.low, pixels.high, 1)
     shifts = range(int(MOST_SUM_BITS - np.log2(reach)) if np.isfinite(reach) else 0)
+    shifts = shifts[: 1 << SHIFT_BITS] if coefficient_type else shifts
     for shift in shifts[: EXACT_BITS + 1]:
         scaled = kernels * 2.0**shift
         if (scaled == np.rint(scaled)).all() and _fits(scaled, coefficient_type):

@@ -1,11 +1,13 @@
 """What lies between a datapath and a design's ports."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 
 from ..streams import FrameAligner, Loops, chain
+from ..streams.loops import Counts
 from .ports import Ports, Stream
 
 
@@ -18,10 +20,15 @@ class Edge(wiring.Component):
     register port. Only an input with `tuser` has an aligner. An output's markers come from a count of its beats,
     unless the datapath has them: `last` for the end of a frame on `o`, `row_last` for the end of a line, and
     `last1`, `row_last1` and so on for the other outputs.
+
+    For a design with registers, `counts` gives the loops of a frame on `i` and on `o`, the rows first, which may be
+    set at run time. `flush` then goes to the aligner, and `frame_ended` is high as a frame's last beat leaves `o`.
     """
 
-    def __init__(self, datapath: Any, ports: Ports) -> None:
-        self.datapath, self.ports = datapath, ports
+    def __init__(self, datapath: Any, ports: Ports, *, counts: Mapping[str, Counts] | None = None) -> None:
+        self.datapath, self.ports, self.counts = datapath, ports, counts or {}
+        self.flush = Signal(name="flush")
+        self.frame_ended = Signal(name="frame_ended")
         super().__init__(ports.members)
 
     def elaborate(self, platform: Any) -> Module:
@@ -42,7 +49,9 @@ class Edge(wiring.Component):
         if port.tuser:
             # Video does without a skid buffer, which would add much to a small filter. Register slices have one.
             lines = port.tlast_every is not None
-            blocks["aligner"] = aligner = FrameAligner(port.framing, lines=lines, skid=not lines)
+            counts = self.counts.get(port.member)
+            blocks["aligner"] = aligner = FrameAligner(port.framing, lines=lines, skid=not lines, counts=counts)
+            m.d.comb += [aligner.flush.eq(self.flush)] if counts else []
             m.d.comb += aligner.start.eq(getattr(self, f"{port.member}_tuser"))
             flags = {"short_frame": aligner.short, "long_frame": aligner.long}
             if lines:
@@ -61,8 +70,11 @@ class Edge(wiring.Component):
         line_last = frame_last if line_beats == beats else getattr(self.datapath, f"row_last{index}", None)
         if frame_last is None or line_last is None:
             counts = {"row": beats // line_beats if frame_last is None else 1, "beat": line_beats}
-            m.submodules[f"{port.member}_position"] = loops = Loops(counts, moves)
-            frame_last, line_last = loops.last if frame_last is None else frame_last, loops.wraps("beat")
+            m.submodules[f"{port.member}_position"] = loops = Loops(self.counts.get(port.member, counts), moves)
+            frame_last = loops.last if frame_last is None else frame_last
+            line_last = frame_last if line_beats == beats else loops.advances("row")
+        if port.member in self.counts:
+            m.d.comb += self.frame_ended.eq(moves & frame_last)
         m.d.comb += getattr(self, f"{port.member}_tlast").eq(line_last)
         if port.tuser:
             frame_first = Signal(init=1, name=f"{port.member}_frame_first")

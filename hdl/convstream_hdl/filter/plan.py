@@ -20,6 +20,8 @@ from .step import Step
 MAX_STEPS = 32
 MAX_PIXEL_BITS = 32
 """This leaves 28 bits for a kernel's coefficients, within the 60 that a sum may have."""
+MAX_RUNTIME_TAPS = 1024
+"""Each takes a multiplier and two registers. This is more than the largest supported chip has DSPs."""
 MARKER_BITS = 2
 """The ends of rows and of frames, which travel beside the results."""
 ALWAYS_SPLIT_TAPS = 49
@@ -99,8 +101,9 @@ class FilterPlan(Plan):
         object.__setattr__(self, "pad_mode", check_choice("pad_mode", self.pad_mode, PAD_MODES))
         if self.frame.columns.size % check_int("windows", self.windows, 1, MAX_LANES):
             raise ConvstreamError(f"windows must divide the width, {self.width}, not {self.windows}")
-        for name, element in ("input_type", self.input_type), ("output_type", self.output_type):
-            if element.bits > MAX_PIXEL_BITS:
+        types = {"input_type": self.input_type, "output_type": self.output_type, "weight_type": self.coefficient_type}
+        for name, element in types.items():
+            if element and element.bits > MAX_PIXEL_BITS:
                 raise ConvstreamError(f"{name} must have at most {MAX_PIXEL_BITS} bits, not {element}")
         check_int(f"pad_value for {self.input_type} input", self.pad_value, self.input_type.min, self.input_type.max)
         _ = self.passes
@@ -178,6 +181,7 @@ class FilterPlan(Plan):
 
     def _products(self, step: Step, pixels: Range) -> RuntimeProducts:
         assert self.coefficient_type
+        check_int("a run-time kernel's taps", step.array.size, 1, MAX_RUNTIME_TAPS)
         kernels, rows, columns = self.coefficient_type.check("a run-time kernel", step.array).shape
         check_int("a run-time kernel's shift", step.shift, 0, (1 << SHIFT_BITS) - 1)
         return RuntimeProducts(kernels, rows * columns, columns, pixels, self.coefficient_type, self.family)

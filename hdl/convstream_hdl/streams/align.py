@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..params import Framing
 from .chain import Skid, Stage, chain
-from .loops import Loops
+from .loops import Counts, Loops
 
 
 class FrameAligner(wiring.Component):
@@ -24,6 +24,9 @@ class FrameAligner(wiring.Component):
     same way. Zeros complete a line that ends early, and `short_line` says so. A line whose last beat lacks
     `line_end` raises `long_line`, and beats are then dropped up to one that has it, or until the next start.
 
+    `counts` gives a frame's loops, the rows first, if its size is set at run time. It also adds `flush`, which stands
+    for a start that is being held back: while it is high and no beat is on offer, zeros complete the present frame.
+
     Without `skid`, the aligner is smaller, but `i.ready` depends on `i.valid`, `start` and `o.ready` through logic.
     """
 
@@ -32,16 +35,20 @@ class FrameAligner(wiring.Component):
     i: stream.Interface
     start: Signal
     line_end: Signal
+    flush: Signal
     o: stream.Interface
     short: Signal
     long: Signal
     short_line: Signal
     long_line: Signal
 
-    def __init__(self, framing: Framing, *, lines: bool = False, skid: bool = True) -> None:
-        self.framing, self.lines, self.skid = framing, lines, skid
+    def __init__(
+        self, framing: Framing, *, lines: bool = False, skid: bool = True, counts: Counts | None = None
+    ) -> None:
+        self.framing, self.lines, self.skid, self.counts = framing, lines, skid, counts
         beats = framing.signature
         members = {"i": In(beats), "start": In(1), "o": Out(beats), "short": Out(1), "long": Out(1)}
+        members |= {"flush": In(1)} if counts else {}
         super().__init__(members | ({"line_end": In(1), "short_line": Out(1), "long_line": Out(1)} if lines else {}))
 
     def elaborate(self, platform: Any) -> Module:
@@ -60,20 +67,21 @@ class FrameAligner(wiring.Component):
         aligned = self.o.signature.create(path=("aligned",))
         given = aligned.valid & aligned.ready
         rows = self.framing.shape[0] if self.lines else 1
-        m.submodules.loops = loops = Loops({"row": rows, "beat": self.framing.beats // rows}, given)
+        m.submodules.loops = loops = Loops(self.counts or {"row": rows, "beat": self.framing.beats // rows}, given)
+        flushing = self.flush & ~marked.valid if self.counts else Const(0)
 
         between_frames = Signal(init=1)
         in_step = Signal()  # the last frame began with a start, and no beat has been dropped after it
         early_start = Signal()
         filling = Signal()
         dropping = Signal()
-        padding_line, skipping_line = self._follow_lines(m, marked, given, filling, loops.wraps("beat"))
+        padding_line, skipping_line = self._follow_lines(m, marked, given, filling, loops.advances("row"))
         m.d.comb += [
-            early_start.eq(marked.valid & start & ~between_frames),
+            early_start.eq((marked.valid & start | flushing) & ~between_frames),
             filling.eq(early_start | padding_line),
             dropping.eq(marked.valid & ~start & (between_frames | skipping_line)),
             Value.cast(aligned.payload).eq(Mux(filling, 0, marked.payload[: len(payload)])),
-            aligned.valid.eq(marked.valid & ~dropping | padding_line),
+            aligned.valid.eq(marked.valid & ~dropping | padding_line | flushing & ~between_frames),
             marked.ready.eq(dropping | aligned.ready & ~filling),
         ]
         with m.If(given):

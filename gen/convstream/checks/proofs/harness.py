@@ -2,6 +2,7 @@
 
 from amaranth.utils import ceil_log2
 
+from convstream_hdl.control.registers import FIRST_SETTING
 from convstream_hdl.edge import Stream
 
 from ...designs import Design
@@ -49,6 +50,12 @@ _SINK = """\
   always @(posedge clk) {port}_shown_before <= {port}_shown;
 """
 
+_RESIZING = """\
+  // Once a size may have been written, the counts of beats here no longer say where frames and lines end.
+  reg resized = 0;
+  always @(posedge clk) resized <= !rst && (resized || s_axil_awvalid && ({addressed}));
+"""
+
 _ACCOUNTS = """\
   // The input beats taken in all, and those that went into the output frames that are complete.
   reg [{count_bits} - 1:0] taken = 0, used = 0;
@@ -56,7 +63,7 @@ _ACCOUNTS = """\
   // Output is owed while a whole frame is inside. A frame's output can also end first, if its last pixels are unused.
   // Once the source has put a marker in a wrong place, these counts no longer say where its frames are.
   reg output_is_ahead = 0, mismarked = 0;
-  wire output_is_owed = in_whole_frames != used && !output_is_ahead && !mismarked;
+  wire output_is_owed = in_whole_frames != used && !output_is_ahead && !mismarked && !resized;
   always @(posedge clk) begin
     taken <= taken + s_axis_moves;
     if (m_axis_ends) used <= used + {beats};
@@ -74,14 +81,14 @@ def harness(design: Design, wait: int, deepest: int) -> str:
     output. It must then give a beat within `wait` cycles. With markers it may take one instead, since a source can
     send beats to be dropped for ever.
     """
-    ports, source, more = design.ports, design.input, ""
-    labelled = design.kind == "window" and not design.tuser
+    ports, source, more = design.ports, design.input, _resizing(design)
+    labelled = design.kind == "window" and not design.tuser and not design.control
     offers = {port.prefix: f"{port.prefix}_tvalid" for port in ports.inputs}
     if source:
         # The counts go round in two laps of the deepest memory, or in two frames. Labels are cut from their top.
         count_bits = max(ceil_log2(max(deepest, source.beats)) + 1, source.type.bits * labelled)
         well_marked = " && ".join(_right_markers(ports.inputs[0]).values()) or "1"
-        more = _ACCOUNTS.format(count_bits=count_bits, beats=source.beats, well_marked=well_marked)
+        more += _ACCOUNTS.format(count_bits=count_bits, beats=source.beats, well_marked=well_marked)
         more += tap_property(design, source, count_bits) if labelled else ""
         offers["s_axis"] = "(s_axis_tvalid || output_is_owed)"
     moving = ports.outputs + (ports.inputs[:1] if design.tuser else [])
@@ -89,7 +96,7 @@ def harness(design: Design, wait: int, deepest: int) -> str:
     free, wires = [], []
     for pin in ports.pins:
         declared = f"[{pin.bits - 1}:0] {pin.name}"
-        if pin.is_input and pin in ports.idle_pins:
+        if pin.is_input and pin in ports.idle_pins and not design.control:
             wires.append(f"  wire {declared} = 0;")
         elif not pin.is_input:
             wires.append(f"  wire {declared};")
@@ -106,6 +113,15 @@ def harness(design: Design, wait: int, deepest: int) -> str:
         progress=" || ".join(f"{port.prefix}_moves" for port in moving),
         properties="\n".join(f"    {line};" for line in _properties(design, wait)),
     )
+
+
+def _resizing(design: Design) -> str:
+    """The signal `resized`. The solver drives the register port as it likes, by the bus's rules or not."""
+    settings = design.control.registers.settings if design.control else ()
+    words = [number for number, setting in enumerate(settings, FIRST_SETTING) if setting.allowed]
+    if not words:
+        return "  wire resized = 0;\n"
+    return _RESIZING.format(addressed=" || ".join(f"s_axil_awaddr / 4 == {word}" for word in words))
 
 
 def _follower(port: Stream) -> str:
@@ -138,7 +154,7 @@ def _properties(design: Design, wait: int) -> list[str]:
         prefix = port.prefix
         rules["a_stalled_beat_stays"].append(f"(!{prefix}_stalled || {prefix}_shown == {prefix}_shown_before)")
         for name, right in _right_markers(port).items():
-            rules.setdefault(name, []).append(f"(!{prefix}_tvalid || {right})")
+            rules.setdefault(name, []).append(f"(!{prefix}_tvalid || resized || {right})")
     rules["no_deadlock"] = [f"waited <= {wait}"]
     covers = {
         "a_frame_ends_after_a_stall": "m_axis_ends && has_stalled",

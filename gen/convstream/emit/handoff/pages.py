@@ -7,6 +7,7 @@ from convstream_boards.families import vendor_family
 
 from ...designs import Design
 from ..header import command, parameters, stream_layout
+from ..registers import readme_section
 from .bench import bench_files, reset_cycle
 
 _README = """\
@@ -37,7 +38,7 @@ The streams are AXI4-Stream: a beat moves in a cycle with `tvalid` and `tready` 
 
 {packing}
 
-{notes}## Timing
+{notes}{registers}## Timing
 
 With frames back to back and no stalls, a frame takes {cycles:,} cycles: {rate} frames a second at 100 MHz. Gaps and
 stalls of any length are allowed.{sources}{paths}
@@ -184,7 +185,8 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         (listed["data_files"] and [f"{top}__*.hex"], "Memory contents, read by `$readmemh`. Add them to your project"),
         (listed["sim_files"], "Simulation only, where the vendor's cell models are not at hand"),
         ([f"{top}.vlt"], "Waivers for `verilator --lint-only -Wall`"),
-        (list(design.more_files()), "Software that drives the design"),
+        (list(design.more_files()), "The command above, and software that drives the design"),
+        ([f"{top}.h"] * bool(design.control), "Software that sets the registers"),
         (bench, "A self-checking Verilog bench"),
         ([f"test_{top}.py"], "A cocotb test"),
         ([f"{top}.core"], "FuseSoC"),
@@ -204,6 +206,7 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         framing=_MARKED + _LINES * video if design.tuser else _COUNTED,
         packing="\n".join(fill(line, 120, subsequent_indent="  ") for line in packing),
         notes=design.notes() and design.notes() + "\n\n",
+        registers=readme_section(design.control.registers) if design.control else "",
         cycles=design.cycles_per_frame,
         rate=f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}",
         sources=_DRAINING * bool(design.input),

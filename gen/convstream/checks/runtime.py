@@ -1,0 +1,120 @@
+"""Changing a design's registers while frames pass through it, in Amaranth's simulator."""
+
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any
+
+import numpy as np
+from amaranth.sim import Simulator
+
+from convstream_hdl.params import Framing
+from convstream_hdl.params.packing import row_integers
+
+from ..beats import to_beats
+from ..designs import Design
+from ..designs.base import Frames
+from ..emit.handoff.driver import FAULTS
+from ..emit.top import SimulatedTop
+from ..sim.drivers.streams import Streams
+from ..sim.job import TLAST, TUSER, Traffic, patience
+from ..sim.simulation import HardwareError
+
+FRAMES = 4
+Beats = list[tuple[int, int]]
+"""The `tdata` and the markers of each beat."""
+
+
+@dataclass
+class _Frame:
+    """The register writes that come before a frame, the beats that it takes, and those that it must give."""
+
+    writes: dict[str, int]
+    given: Beats
+    wanted: Beats
+
+
+def check_changes(design: Design, seed: int) -> None:
+    """Give each frame a random size and kernel, written while the frame before it is under way.
+
+    Raises HardwareError unless every frame comes out as the reference gives it for its own settings.
+    """
+    random, dut = Random(seed), SimulatedTop(design)
+    frames = [_random_frame(design, random) for _ in range(FRAMES)]
+    pattern = Traffic(gaps=random.choice([0, 0.3]), stalls=random.choice([0, 0.3, 0.7]), seed=seed).pattern()
+    streams = Streams(dut, design.ports)
+    source, sink = streams.sources[0], streams.sinks[0]
+    wanted = [beat for frame in frames for beat in frame.wanted]
+
+    async def processor(ctx: Any) -> None:
+        assert design.control
+        for frame in frames:
+            for name, value in frame.writes.items():
+                await _write(ctx, dut, design.control.registers.offsets[name], value)
+            first_beat = len(source.beats)
+            source.beats += frame.given
+            while source.sent <= first_beat:
+                await ctx.tick()
+
+    async def video(ctx: Any) -> None:
+        writes = sum(len(frame.writes) for frame in frames)
+        most = FRAMES * patience(design.cycles_per_frame, pattern, design.most_latency) + 16 * writes
+        for cycle in range(most):
+            await streams.step(ctx, pattern, cycle)
+            if streams.unstable:
+                raise HardwareError(FAULTS["unstable"])
+            if len(sink.beats) == len(wanted):
+                return
+        raise HardwareError(f"with changing registers, the hardware hung after {len(sink.beats)} output beats")
+
+    simulator = Simulator(dut)
+    simulator.add_clock(1e-8)
+    simulator.add_testbench(processor, background=True)
+    simulator.add_testbench(video)
+    simulator.run()
+    given = iter(sink.beats)
+    for number, frame in enumerate(frames):
+        if [next(given)[:2] for _ in frame.wanted] != frame.wanted or any(streams.flagged):
+            raise HardwareError(f"frame {number} is wrong, or was flagged, after the writes {frame.writes}")
+
+
+async def _write(ctx: Any, dut: Any, offset: int, value: int) -> None:
+    for name, level in {"awaddr": offset, "wdata": value % 2**32, "wstrb": 15, "awvalid": 1, "wvalid": 1}.items():
+        ctx.set(getattr(dut, f"s_axil_{name}"), level)
+    await ctx.tick().until(dut.s_axil_awready & dut.s_axil_wready)
+    for name, level in {"awvalid": 0, "wvalid": 0, "bready": 1}.items():
+        ctx.set(getattr(dut, f"s_axil_{name}"), level)
+    await ctx.tick().until(dut.s_axil_bvalid)
+
+
+def _random_frame(design: Design, random: Random) -> _Frame:
+    assert design.control and design.input
+    generator = np.random.default_rng(random.getrandbits(32))
+    changed = _with_random_kernels(design, generator) if "kernel" in design.options.runtime else design
+    assert changed.control
+    writes = {setting.name: setting.reset for setting in changed.control.registers.settings}
+    for setting in design.control.registers.settings:
+        if setting.allowed:
+            writes[setting.name] = random.choice([setting.allowed[0], random.choice(setting.allowed)])
+    height, width, channels = design.input.shape
+    shape, element = (1, writes.get("height", height), writes.get("width", width), channels), design.input.type
+    picture = generator.integers(element.min, element.max, shape, endpoint=True)
+    video = design.ports.inputs[0].tlast_every is not None
+    given = _beats(picture, design.input, video, design.tuser)
+    return _Frame(writes, given, _beats(changed.reference(picture), design.output, video, design.tuser))
+
+
+def _with_random_kernels(design: Any, generator: np.random.Generator) -> Design:
+    """The filter whose generated values are other kernels of the same sizes. A step of several kernels stays."""
+    element, steps = design.plan.coefficient_type, list(design.options.steps)
+    for number, step in enumerate(design.plan.steps):
+        if len(step.kernels) == 1:
+            kernel = generator.integers(element.min, element.max, step.array[0].shape, endpoint=True)
+            steps[number] = kernel / 2.0 ** generator.integers(min(element.bits, 16) + 1)
+    return design.rebuilt(steps=steps)
+
+
+def _beats(frame: Frames, largest: Framing, video: bool, tuser: bool) -> Beats:
+    """The beats of a batch of one frame, which may be smaller than the stream's `largest`."""
+    words = row_integers(to_beats(frame, replace(largest, shape=frame.shape[1:])))
+    line = len(words) // frame.shape[1] if video else len(words)
+    return [(word, TUSER * (tuser and n == 0) + TLAST * ((n + 1) % line == 0)) for n, word in enumerate(words)]
