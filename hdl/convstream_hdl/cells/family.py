@@ -101,14 +101,14 @@ class Family:
         """Each a x b after LATENCY cycles, for signed operands that fit a DSP."""
         return [self.multiply_add(m, a, b, None) for a, b in pairs]
 
-    def multiply_add(self, m: Module, a: Value, b: Value, c: Value | None) -> Value:
-        """a x b + c after LATENCY cycles."""
+    def multiply_add(self, m: Module, a: Value, b: Value, c: Value | None, *, cascade: bool = False) -> Value:
+        """a x b + c after LATENCY cycles. In a `cascade`, c is another DSP's result, and is due a cycle before this."""
         product = delayed(m, delayed(m, a, 1, "dsp_a") * delayed(m, b, 1, "dsp_b"), 1, "dsp_m")
         if self.keeps_products:
             # Where two products meet in an adder, `synth_ice40 -dsp` gives one's last register to both DSPs, and
             # that product is silently lost. `keep` makes it leave the last register and the adder outside.
             cast(Signal, product).attrs["keep"] = 1
-        return delayed(m, product if c is None else product + delayed(m, c, 2, "dsp_c"), 1, "dsp_p")
+        return delayed(m, product if c is None else product + delayed(m, c, 0 if cascade else 2, "dsp_c"), 1, "dsp_p")
 
     def block_rams(self, width: int, depth: int, *, rom: bool) -> int:
         """The block RAMs that a memory would take. Synthesis puts banks of a deep one side by side."""

@@ -1,10 +1,12 @@
 """A block of settings behind an AXI4-Lite port, which take effect together."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
-from amaranth import Array, Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
@@ -15,6 +17,8 @@ from ..edge import RegisterPort
 from ..params import IntType
 
 WORD_BYTES = 4
+CHECK_CYCLES = 2
+"""The cycles from a written word to the verdict on whether a setting allows it."""
 CONTROL, STATUS, FIRST_SETTING = range(3)
 """The indices of the first words."""
 HOLD = 0
@@ -129,46 +133,49 @@ class Registers(wiring.Component):
             with m.If(self.apply):
                 m.d.sync += self.values[setting.name].eq(written)
         words = [hold, Cat(Cat(refusals).any(), pending), *stored]
-        self._serve(m, index, word, Array([*words, *[0] * ((1 << len(index)) - len(words))])[index], store)
+        self._serve(m, index, word, _chosen(words, index), store)
         return m
 
-    def _serve(self, m: Module, index: Signal, word: Signal, addressed: Any, store: Signal) -> None:
-        """Drive the port. Each access looks its register up into `word`; a write then changes that and stores it."""
+    def _serve(self, m: Module, index: Signal, word: Signal, addressed: Value, store: Signal) -> None:
+        """Drive the port. An access takes these steps, each of which has a register that is high during it.
+
+        idle -> look up the word -> rvalid -> idle
+                                 -> merge the written bytes into it -> check it -> store it -> bvalid -> idle
+        """
         axil = self.axil
+        idle = Signal(init=1)
         writing = Signal()
-        m.d.comb += axil.rdata.eq(word)
-        m.d.sync += [axil.awready.eq(0), axil.wready.eq(0), axil.arready.eq(0)]
-        with m.FSM():
-            with m.State("idle"):
-                # When both wait, a read and a write take turns.
-                write = axil.awvalid & axil.wvalid & ~(axil.arvalid & writing)
-                with m.If(write | axil.arvalid):
-                    m.d.sync += [writing.eq(write), index.eq(Mux(write, axil.awaddr, axil.araddr)[2:])]
-                    m.d.sync += axil.arready.eq(~write)
-                    m.next = "look up"
-            with m.State("look up"):
-                m.d.sync += word.eq(addressed)
-                m.d.sync += [axil.awready.eq(writing), axil.wready.eq(writing), axil.rvalid.eq(~writing)]
-                with m.If(writing):
-                    m.next = "merge"
-                with m.Else():
-                    m.next = "answer"
-            with m.State("merge"):
-                for byte in range(WORD_BYTES):
-                    with m.If(axil.wstrb[byte]):
-                        m.d.sync += word.word_select(byte, 8).eq(axil.wdata.word_select(byte, 8))
-                m.next = "divide"
-            with m.State("divide"):  # this state and the next give `_is_in` its time
-                m.next = "check"
-            with m.State("check"):
-                m.next = "store"
-            with m.State("store"), m.If(~self.busy):
-                m.d.comb += store.eq(1)
-                m.d.sync += axil.bvalid.eq(1)
-                m.next = "answer"
-            with m.State("answer"), m.If(Mux(writing, axil.bready, axil.rready)):
-                m.d.sync += [axil.bvalid.eq(0), axil.rvalid.eq(0)]
-                m.next = "idle"
+        looking_up = Signal()
+        merging = Signal()
+        storing = Signal()
+        write = axil.awvalid & axil.wvalid & ~(axil.arvalid & writing)  # if both wait, reads and writes take turns
+        begins = idle & (write | axil.arvalid)
+        checked = delayed(m, merging, CHECK_CYCLES, "checking", reset=True)
+        m.d.comb += [axil.awready.eq(merging), axil.wready.eq(merging), axil.rdata.eq(word)]
+        m.d.comb += store.eq(storing & ~self.busy)
+        m.d.sync += [
+            idle.eq(idle & ~begins | axil.bvalid & axil.bready | axil.rvalid & axil.rready),
+            looking_up.eq(begins),
+            axil.arready.eq(begins & ~write),
+            axil.rvalid.eq(looking_up & ~writing | axil.rvalid & ~axil.rready),
+            merging.eq(looking_up & writing),
+            storing.eq(checked | storing & self.busy),
+            axil.bvalid.eq(store | axil.bvalid & ~axil.bready),
+        ]
+        with m.If(begins):
+            m.d.sync += [writing.eq(write), index.eq(Mux(write, axil.awaddr, axil.araddr)[2:])]
+        for byte in range(WORD_BYTES):
+            bits = slice(8 * byte, 8 * byte + 8)
+            with m.If(looking_up | merging & axil.wstrb[byte]):
+                m.d.sync += word[bits].eq(Mux(merging, axil.wdata[bits], addressed[bits]))
+
+
+def _chosen(values: Sequence[Value], index: Value) -> Value:
+    """values[index], or 0 past their end, from a tree of multiplexers."""
+    level = list(values)
+    for bit in index:
+        level = [Mux(bit, odd, even) for even, odd in zip_longest(level[::2], level[1::2], fillvalue=0)]
+    return level[0]
 
 
 def _is_in(m: Module, word: Value, allowed: range) -> Value:
@@ -179,8 +186,10 @@ def _is_in(m: Module, word: Value, allowed: range) -> Value:
     """
     bits, step = allowed[-1].bit_length(), allowed.step
     digits = {place: word[place : min(place + 4, bits)] for place in range(0, bits, 4) if (1 << place) % step}
-    remainders = [Array((n << place) % step for n in range(1 << len(digit)))[digit] for place, digit in digits.items()]
+    remainders = [
+        _chosen([Const((n << place) % step) for n in range(1 << len(digit))], digit) for place, digit in digits.items()
+    ]
     total = delayed(m, sum(remainders, Const(0, 1)), 1, "remainders")
-    on_step = total.matches(*range(allowed.start % step, len(digits) * (step - 1) + 1, step))
+    on_step = Cat(total == n for n in range(allowed.start % step, len(digits) * (step - 1) + 1, step)).any()
     within = ~word[bits:].any() & below(word[:bits], allowed[-1] + 1) & ~below(word[:bits], allowed[0])
     return delayed(m, within, 1, "within") & on_step

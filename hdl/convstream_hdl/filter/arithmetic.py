@@ -12,6 +12,7 @@ from ..adders.graph import narrowed
 from ..cells import Family, Pipeline, Timed
 from ..cells.pipeline import to_signed
 from ..cost import Logic, Multipliers, Parts, Plan
+from ..labels import each
 from ..params import IntType, ceil_div
 from ..requant.rounding import clamp, round_half_up
 from .step import combined_range, rounded_range, saturated_range
@@ -67,34 +68,36 @@ class RuntimeProducts(Plan):
     def latency(self) -> int:
         """Cycles from the pixels to the sums."""
         products = self.family.multiply_latency(*self._operand_bits)
-        return products * (self.chain if self._chained else 1) + ceil_log2(self._terms)
+        return products + (self.chain - 1) * self._chained + ceil_log2(self._terms)
 
     def parts(self) -> Parts:
         products, bits = self.kernels * self.taps, self._operand_bits
         yield Multipliers(self.family.dsps(products, *bits), products, *bits)
         yield Logic.ADDER, self.kernels * (self._terms - 1) * (sum(bits) + 1)
         if self._chained:
-            yield Logic.SHIFT_REGISTER, (self.taps - self._terms) * self.pixels.shape.width
+            yield Logic.REGISTER, self.taps * (self.chain - 1) / 2 * self.pixels.shape.width
 
     def sums(self, pipe: Pipeline, pixels: Sequence[Timed], coefficients: Sequence[Value]) -> list[Timed]:
         """Build the sums. The coefficients must not change while pixels are in the pipeline."""
         time = pixels[0].time
         pixels = [Timed(to_signed(narrowed(pixel.value, self.pixels)), time) for pixel in pixels]
-        pairs = [(Timed(to_signed(each), time), pixels[n % self.taps]) for n, each in enumerate(coefficients)]
+        pairs = [(Timed(to_signed(value), time), pixels[n % self.taps]) for n, value in enumerate(coefficients)]
         if self._chained:
-            terms = [self._chain(pipe, pairs[n : n + self.chain]) for n in range(0, len(pairs), self.chain)]
+            terms = [
+                self._chain(pipe, pairs[n : n + self.chain]) for n in each("row", range(0, len(pairs), self.chain))
+            ]
         else:
             terms = self.family.multiply(pipe, pairs)
         bits = IntType.holding(*self.sum_range).bits
         return [pipe.sum(terms[n : n + self._terms], bits) for n in range(0, len(terms), self._terms)]
 
     def _chain(self, pipe: Pipeline, pairs: Sequence[tuple[Timed, Timed]]) -> Timed:
-        total, time = None, pairs[0][1].time
-        for coefficient, pixel in pairs:
-            total = self.family.multiply_add(pipe.m, coefficient.value, pipe.at(pixel, time), total)
-            time += self.family.LATENCY
+        """A sum moves along the DSPs one a cycle, so each pixel is delayed by a cycle more than the one before it."""
+        total, start = None, pairs[0][1].time
+        for time, (coefficient, pixel) in each("tap", enumerate(pairs, start)):
+            total = self.family.multiply_add(pipe.m, coefficient.value, pipe.at(pixel, time), total, cascade=True)
         assert total is not None
-        return Timed(total, time)
+        return Timed(total, time + self.family.LATENCY)
 
 
 @dataclass(frozen=True)
@@ -146,12 +149,12 @@ class Finish(Plan):
 
     def pixel(self, pipe: Pipeline, sums: Sequence[Timed], shift: Value | None) -> Timed:
         """Build it. `shift` is the register's value, if the plan has no shift of its own."""
-        total, *others = sums = [
-            Timed(narrowed(each.value, within), each.time) for each, within in zip(sums, self.sums, strict=True)
-        ]
-        if others:
-            magnitudes = [_magnitude(pipe, each, within) for each, within in zip(sums, self.sums, strict=True)]
+        ranged = list(zip(sums, self.sums, strict=True))
+        if len(ranged) > 1:
+            magnitudes = [_magnitude(pipe, item, within) for item, within in each("kernel", ranged)]
             total = pipe.sum(magnitudes, combined_range(self.sums).shape.width + 1)
+        else:
+            total = Timed(narrowed(sums[0].value, self.sums[0]), sums[0].time)
         if shift is not None:
             total = round_half_up(pipe, _shifted(pipe, Timed(total.value.shift_left(1), total.time), shift), 1)
         elif self.shift:
@@ -164,7 +167,7 @@ class Finish(Plan):
 
 def _magnitude(pipe: Pipeline, item: Timed, within: Range) -> Timed:
     """|x|, which for a negative x is its inverse plus one."""
-    value = to_signed(item.value)
+    value = to_signed(narrowed(item.value, within))
     sign = value[-1]
     magnitude = (value[:-1] ^ sign.replicate(len(value) - 1)) + sign
     return pipe.register(narrowed(magnitude, Range(0, max(-within.low, within.high))), item.time, "magnitude")
