@@ -20,6 +20,8 @@ from ..sim.job import TLAST, TUSER, Traffic, patience
 from ..sim.simulation import HardwareError
 
 FRAMES = 4
+SLICE_BEATS = 2
+"""A register slice holds so many beats, which have been taken but have not yet begun their frame."""
 Beats = list[tuple[int, int]]
 """The `tdata` and the markers of each beat."""
 
@@ -47,13 +49,15 @@ def check_changes(design: Design, seed: int) -> None:
 
     async def processor(ctx: Any) -> None:
         assert design.control
+        beats_before = 0  # those of the earlier frames' output
         for frame in frames:
             for name, value in frame.writes.items():
                 await _write(ctx, dut, design.control.registers.offsets[name], value)
-            first_beat = len(source.beats)
+            begun = len(source.beats) + 1 + SLICE_BEATS * design.options.register_ports
             source.beats += frame.given
-            while source.sent <= first_beat:
+            while source.sent < begun and len(sink.beats) <= beats_before:
                 await ctx.tick()
+            beats_before += len(frame.wanted)
 
     async def video(ctx: Any) -> None:
         writes = sum(len(frame.writes) for frame in frames)

@@ -48,7 +48,7 @@ def adder_graph(matrix: ArrayLike, ranges: Sequence[Range]) -> AdderGraph:
 def _search(matrix: tuple[tuple[int, ...], ...], ranges: tuple[Range, ...]) -> AdderGraph:
     graph = _Builder(ranges)
     terms: list[list[Term]] = [[] for _ in matrix]
-    mean_digits = np.mean([digit_count(weight) for row in matrix for weight in row])
+    mean_digits = float(np.mean([digit_count(weight) for row in matrix for weight in row]))
     for outputs in _blocks(len(matrix), BLOCK_ROWS):
         for inputs in _blocks(len(ranges), int(BLOCK_TERMS / max(mean_digits, 1))):
             rows = [{n: matrix[output][n] for n in inputs} for output in outputs]

@@ -39,6 +39,11 @@ def _ring(walk: Walk, element: IntType, pad_value: int, runtime_size: bool) -> R
     return RingPlan(walk, element, pad_value, narrowest=walk.narrowest() if runtime_size else None)
 
 
+def _from(sizes: range, least: int) -> range:
+    """The `sizes` that are `least` or more, and the largest in any case."""
+    return sizes[len(range(sizes.start, min(least, sizes[-1]), sizes.step)) :]
+
+
 @dataclass(frozen=True, kw_only=True)
 class WindowPlan(Plan):
     """What a WindowGenerator takes and gives, and how fast."""
@@ -144,9 +149,10 @@ class WindowPlan(Plan):
             range(axis.size - max(0, axis.size - max(least, axis.smallest)) // step * step, axis.size + 1, step)
             for axis, least, step in zip((rows, columns), smallest, steps, strict=True)
         )
-        # The counters of beats along a row need at least two steps, if they have that many in the largest image.
-        fewest = max(2 * self.input.pixels_per_beat, columns.size - (columns.out - 2 * windows) * columns.stride)
-        return heights, widths[len(range(widths.start, min(fewest, columns.size), widths.step)) :]
+        # The counters of rows, and of beats along a row, need two steps if they have that many in the largest image.
+        narrowest = max(2 * self.input.pixels_per_beat, columns.size - (columns.out - 2 * windows) * columns.stride)
+        lowest = max(2, rows.size - (rows.out - 2) * rows.stride)
+        return _from(heights, lowest), _from(widths, narrowest)
 
     @property
     def _windows_per_beat(self) -> int:
