@@ -10,9 +10,12 @@ import numpy as np
 
 from convstream_hdl import ConvstreamError
 
+from ..operators.add import requantized
 from ..operators.core.builder import Builder, Source, counting
 from ..operators.core.hosted import Hosted, Port, Step
-from ..operators.core.layer import Integers, Layer, require
+from ..operators.core.layer import Integers, Layer, Tensor, require
+from ..operators.core.products import OPERAND_BITS
+from ..operators.core.quantization import Quantization
 from ..operators.core.values import Real, on_host
 from .ends import End, Ends, Result
 from .graph import Graph
@@ -25,14 +28,14 @@ def finish(builder: Builder, outputs: Mapping[str, Port | Real | Hosted]) -> Gra
     orders = [np.argsort(builder.positions(x.view, x.view.places.reshape(1, 1, -1)), axis=None) for x in ports]
     input_order = builder.input_places.reshape(1, 1, -1) if builder.input_order is None else builder.input_order
     layers, last = list(builder.layers), [port.view.stream for port in ports]
-    for stream in builder.open_streams.intersection(_needed(layers, last)):
+    _share_input(layers, [x for x in _needed(layers, last) if not layers[x].sources])
+    for stream in (builder.open_streams | {0}).intersection(_needed(layers, last)):
         layers[stream] = layers[stream].reordered(input_order)
     _simplify(layers, last)
 
     first, *needed = _needed(layers, last)
     source = layers[first]
     assert isinstance(source, Source) and source.quantization
-    require(all(layers[n].sources for n in needed), "the model quantizes its input in more than one way")
     if not needed:
         causes = {f": {x.origin.cause}" for x in values.values() if isinstance(x, Hosted) and x.origin.cause}
         raise ConvstreamError(f"the model has no layer for the hardware to compute{''.join(sorted(causes))}")
@@ -96,6 +99,19 @@ def _needed(layers: Sequence[Layer], outputs: Iterable[int]) -> list[int]:
         if stream in needed:
             needed.update(layers[stream].sources)
     return sorted(needed)
+
+
+def _share_input(layers: list[Any], inputs: Sequence[int]) -> None:
+    """If the model quantizes its input in several ways, let the host quantize it once, finely, and the core again."""
+    if len(inputs) == 1:
+        return
+    first = layers[inputs[0]]
+    require(all(layers[n].head is first.head for n in inputs), "the model prepares its input in more than one way")
+    bounds = [bound for n in inputs for bound in layers[n].quantization.bounds]
+    fine = Quantization.spanning(min(bounds), max(bounds), OPERAND_BITS)
+    layers[0] = replace(first, output=Tensor(first.output.shape, fine.type), quantization=fine)
+    for stream in inputs:
+        layers[stream] = requantized(0, fine, layers[stream].quantization, layers[stream])
 
 
 def _simplify(layers: list[Layer], outputs: list[int]) -> None:

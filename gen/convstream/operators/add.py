@@ -56,7 +56,7 @@ class Add(Layer):
 
     @property
     def title(self) -> str:
-        return "add" if len(self.sources) > 1 else "bias add"
+        return "add" if len(self.sources) > 1 else "bias add" if len(self.offsets) > 1 else "rescale"
 
     def compute(self, *inputs: Integers) -> Integers:
         summands = zip(self.terms, inputs, self.least, strict=True)
@@ -110,6 +110,13 @@ def add_constant(builder: Builder, x: View, term: Term, offsets: Integers, rule:
     return builder.add_in_place(Add, x, rule.output_type, **fields)
 
 
+def requantized(source: int, given: Quantization, wanted: Quantization, like: Layer) -> Add:
+    """A layer in place of `like` that changes the quantization of the stream `source`, with a multiplier."""
+    rule = rules.like_float(given.scale / wanted.scale, wanted)
+    fields: dict[str, Any] = {"terms": (1,), "least": (given.type.min,), "offsets": np.array([-given.zero])}
+    return Add(name=like.name, sources=(source,), output=like.output, rule=rule, **fields)
+
+
 def _real_sum(signs: tuple[int, int], *operands: Any) -> Real | None:
     """The sum of two floats, each times its sign. None where one table does it."""
     tensors = [each for each in operands if not is_constant(each)]
@@ -137,7 +144,6 @@ def _real_sum(signs: tuple[int, int], *operands: Any) -> Real | None:
                 return x.quantized(given), steps(sign * (given.values - given.zero) * given.scale)
             if isinstance(x, Mapped) and x.choices.size == 1 and (given := x.root.exact):
                 return x.root.quantized(given), steps(sign * x.curves(given.real(given.values))[0].astype(np.float64))
-            require(np.isfinite(x.bounds).all(), "its input is not quantized")
             # Beyond these values the sum saturates, whatever the other summand is.
             useful = np.clip(x.bounds, *sorted(sign * np.subtract(wanted.bounds, other[::-1])))
             element = IntType.holding(*(steps(useful) >> shift - _STREAM_FRACTION_BITS) + np.array([-1, 1]))

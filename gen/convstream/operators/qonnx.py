@@ -8,15 +8,13 @@ from convstream_hdl import IntType
 
 from .core.hosted import Hosted
 from .core.layer import require
-from .core.lookup import clamp, lookup
+from .core.lookup import MAX_ADDRESS_BITS, clamp, lookup
 from .core.onnx import OnnxNode
 from .core.pointwise import pointwise
 from .core.quantization import Quantization
 from .core.registry import host_function, onnx_operator
 from .core.values import FLOAT_BITS, Scaled, constant, dequantized, is_constant, real
 
-_MOST_BITS = 16
-"""The widest activations. A table for a function of them has 65,536 entries."""
 _SIGNS = IntType(2, True)
 """The type that holds -1 and 1."""
 _ROUNDINGS: dict[str, Any] = {
@@ -61,7 +59,7 @@ def _quant(
 ) -> Any:
     """(clip(round(x / scale + zero)) - zero) x scale. A `narrow` range lacks its farthest value from 0."""
     width, zeros, mode = _single(bits, "bit width"), constant(zero, "zero point"), rounding_mode.upper()
-    require(width == int(width) and 1 <= width <= (32 if is_constant(x) else _MOST_BITS), f"{width:g} bits")
+    require(width == int(width) and 1 <= width <= (32 if is_constant(x) else MAX_ADDRESS_BITS), f"{width:g} bits")
     require((zeros == np.rint(zeros)).all(), "a zero point that is not a whole number")
     if width == 1 and signed:
         require(not zeros.any(), "one signed bit with a zero point")

@@ -134,7 +134,7 @@ def _record(
 def _with_probe(verilog: str, top: str, bits: int) -> str | None:
     """The same text, with the core's wire `probe` brought out as a port. None if it was edited past that."""
     port = f"output wire [{bits - 1}:0] probe,"
-    inside = rf"{top}(__inner|__inner_core|__core)?"  # register slices put the module `inner` between the top and the core
+    inside = rf"{top}(__inner|__inner_core|__core)?"  # register slices add the level `inner`
     verilog, modules = re.subn(rf"^module {inside} \(", rf"\g<0>{port}", verilog, flags=re.M)
     verilog, wires = re.subn(rf"^  wire \[{bits - 1}:0\] probe;", "", verilog, flags=re.M)
     verilog, instances = re.subn(rf"^  {inside} (inner|core) \(", r"\g<0>.probe(probe),", verilog, flags=re.M)

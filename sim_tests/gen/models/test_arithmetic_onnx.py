@@ -69,6 +69,21 @@ CASES = {name: (lambda n, x, name=name: n(name, x), ["lookup"]) for name in PLAI
     "difference": (lambda n, x: n("Sub", x, quantized_conv(n, x)), ["conv 3x3", "add"]),
     "greater": (lambda n, x: n("Max", x, conv(n, x)), ["lookup", "conv 3x3", "maximum"]),
     "spatial gate": (lambda n, x: n("Mul", quantized_conv(n, x, 1), x), ["conv 3x3", "repeat", "multiply"]),
+    "mean of channels": (
+        lambda n, x: n("Sub", y := quantized_conv(n, x), n.qdq(n("ReduceMean", y, [1]), 0.0271)),
+        ["conv 3x3", "reshape", "average 1x3", "reshape", "repeat", "add"],
+    ),
+    "quantized scalar": (lambda n, x: n("Add", x, n.qdq(np.float32(0.3), 0.01)), ["lookup"]),
+    "input quantized twice": (lambda n, x: n("Add", x, n.qdq("x", 0.013)), ["rescale", "rescale", "add"]),
+    "input left in floats": (
+        lambda n, x: n("Sub", "x", n.qdq(conv(n, x), 0.015)),
+        ["rescale", "rescale", "conv 3x3", "add"],
+    ),
+    "wide clamp": (
+        lambda n, x: n("Add", x, n("Relu", n("MaxPool", conv(n, x), kernel_shape=[3, 3], pads=[1] * 4))),
+        ["conv 3x3", "max 3x3", "clamp", "add"],
+    ),
+    "grid": (lambda n, x: n("Add", x, n("Expand", n("Range", 0.0, 1.0, 0.2), [6, 5])), ["bias add"]),
     "excitation": (excited, ["global average", "dense", "lookup", "repeat", "multiply"]),
     "float residual": (lambda n, x: n("Relu", n("Sub", n("Tanh", x), conv(n, x, bias=True))), ["conv 3x3", "add"]),
     "two float ways": (
@@ -89,6 +104,32 @@ def test_operators(name, tmp_path):
     errors = output_errors(path := n.save(tmp_path / "m.onnx"), n.inputs(12))
     assert np.abs(errors).max() <= 1 and np.mean(errors == 0) >= 0.96
     assert sorted(layer.title for layer in read_model(path).layers) == sorted(layers)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "wide clamp",
+        *(
+            pytest.param(name, marks=pytest.mark.ci)
+            for name in (
+                "input left in floats",
+                "normalization folded",
+                "leaky sums",
+                "silu of sums",
+                "float weights",
+                "float input of a conv",
+            )
+        ),
+    ],
+)
+def test_floats_through_the_verilog(name, tmp_path, need):
+    """Random graphs have no types as wide as these."""
+    need("iverilog")
+    n = Onnx([1, 3, 3, 3])
+    n.qdq(CASES[name][0](n, n.qdq("x", 0.021, 5)), 0.0173, 120, np.uint8)
+    design = convstream.compile(n.save(tmp_path / "m.onnx"), multipliers=8)
+    assert convstream.verify(design, simulator="icarus").cycles_per_frame == design.cycles_per_frame
 
 
 def test_the_quantizers_own_operators(tmp_path):

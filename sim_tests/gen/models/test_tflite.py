@@ -29,6 +29,9 @@ CASES = {
     "mean": (lambda t: t.reduce(0), ["global average"]),
     "mean unscaled": (lambda t: t.reduce(0, keep_dims=True, ratio=1), ["global average"]),
     "mean of rows": (lambda t: t.reduce(t.reshape(0, (1, 4, 42)), axes=(1,), ratio=1.3), ["global average"]),
+    "mean of channels": (lambda t: t.reduce(t.conv(0, 3), axes=(-1,)), ["conv 3x3", "reshape", "average 1x3"]),
+    "greatest of columns": (lambda t: t.reduce(0, "REDUCE_MAX", (2,), True, 1), ["max 1x6"]),
+    "mean down columns": (lambda t: t.reduce(t.conv(0, 3), axes=(1,)), ["conv 3x3", "reshape", "global average"]),
     "greatest": (lambda t: t.reduce(0, "REDUCE_MAX", ratio=1), ["global max"]),
     "residual": (lambda t: t.add(0, t.conv(0, 4), "relu"), ["conv 3x3", "add"]),
     "bias": (lambda t: t.add(t.constant([3, -100, 127, 9], np.int8, scale=0.01, zero=2), 0), ["bias add"]),
@@ -157,10 +160,10 @@ def test_every_unsupported_node_is_named_at_once(tmp_path):
     x = t.conv(t.unary(t.conv(0, 2), "L2_NORMALIZATION"), 2, act="tanh")
     for _ in range(58):
         x = t.unary(x, "L2_NORMALIZATION")
-    t.conv(t.softmax(t.reduce(x, axes=(2,), keep_dims=True)), 2)
+    t.conv(t.softmax(t.reduce(x, axes=(1, 3), keep_dims=True)), 2)
     with pytest.raises(ConvstreamError, match="cannot be compiled") as error:
         read_model(t.save(tmp_path / "m.tflite"))
-    for words in "L2_NORMALIZATION x 59 (", "CONV_2D x 1 (a fused TANH", "reduces axes [2]", "follows the softmax":
+    for words in "L2_NORMALIZATION x 59 (", "CONV_2D x 1 (a fused TANH", "reduces axes [1, 3]", "follows the softmax":
         assert words in str(error.value)
     assert len(str(error.value).partition("compiled")[2]) < 400
 

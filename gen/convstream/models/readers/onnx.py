@@ -31,8 +31,16 @@ _DOMAINS = (*_STANDARD, "com.microsoft", "onnx.brevitas", "finn.custom_op.genera
 _FOLDED = {
     *("Add", "Cast", "Ceil", "Clip", "Concat", "Constant", "ConstantOfShape", "Div", "Equal", "Floor", "Gather", "Mod"),
     *("Mul", "Neg", "Pow", "QuantizeLinear", "Reciprocal", "ReduceProd", "Slice", "Sqrt", "Sub", "Where"),
+    *("Expand", "Greater", "Less", "Max", "Min", "Not", "Range", "Tile"),
 }
 """Computed at once where all their inputs are constants: shapes, pads, and the weights of a trained-in quantization."""
+_GROWTH: dict[str, Any] = {
+    "ConstantOfShape": lambda shape: np.prod(shape, dtype=float),
+    "Expand": lambda x, shape: float(prod(np.broadcast_shapes(x.shape, tuple(shape)))),
+    "Range": lambda start, limit, delta: (float(limit) - float(start)) / float(delta),
+    "Tile": lambda x, repeats: x.size * np.prod(repeats, dtype=float),
+}
+"""The size of the result, for those that can make a huge constant from small ones."""
 _STATIC = (
     "BipolarQuant",
     "DequantizeLinear",
@@ -81,7 +89,8 @@ def _folded(node: Any, inputs: list[Any], opset: int) -> Any:
         return numpy_helper.to_array(node.attribute[0].t)
     from onnx.reference import ReferenceEvaluator  # it takes half a second to import
 
-    require(node.op_type != "ConstantOfShape" or np.prod(inputs[0], dtype=float) < MAX_ELEMENTS, "too large a constant")
+    if node.op_type in _GROWTH:
+        require(abs(_GROWTH[node.op_type](*inputs)) < MAX_ELEMENTS, "too large a constant")
     feeds = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
     if node.op_type == "QuantizeLinear":  # the evaluator has no older form, and newer ones only add to it
         opset = max(opset, 19)

@@ -102,7 +102,8 @@ class Builder:
     """The layers of a model so far. `layers[n]` gives stream n. Those that no output needs are dropped at the end."""
 
     def __init__(self, input_shape: Sequence[int], ties: str = "even") -> None:
-        self.layers: list[Layer] = []
+        self.layers: list[Layer] = [Source(name="", sources=(), output=Tensor((1, 1, 1), IntType(8, True)))]
+        """Stream 0 is kept free, in case several quantizations of the input have to come from one."""
         self.name = ""
         """The name that new layers get: that of the tensor which is being read."""
         self.ties = ties
@@ -112,7 +113,8 @@ class Builder:
         """The place in the model's input of each element of its stream, as (H, W, C), once a layer has chosen."""
         self.open_streams: set[int] = set()
         """The streams that share the input's order. Their views hold places in the model's input."""
-        self._orders_known = True
+        self.orders_known = True
+        """Whether no node has been refused. After that, streams stand in whose order and shape mean nothing."""
 
     def input(self, quantization: Quantization, head: tuple[Any, ...] = ()) -> View:
         """The model's input, which the host quantizes so after the steps `head`."""
@@ -123,7 +125,7 @@ class Builder:
 
     def stand_in(self, shape: Sequence[int], element: IntType) -> View:
         """The result of a refused node, so that later ones can still be checked, except for their order."""
-        self._orders_known = False
+        self.orders_known = False
         return View(self.add(Source, (), (1, 1, prod(shape)), element), counting(shape), element)
 
     def add(
@@ -158,16 +160,24 @@ class Builder:
             self.input_order = wanted
         return np.argsort(self.input_order.ravel())[wanted]
 
+    def axis_order(self, x: View) -> list[int]:
+        """The axes of `x` from the one that changes most slowly along its stream to the fastest."""
+        undecided = x.stream in self.open_streams and self.input_order is None
+        places = x.places if undecided else self.positions(x, x.places)
+        first = (0,) * places.ndim
+        strides = [places.take([1], axis, mode="clip")[first] - places[first] for axis in range(places.ndim)]
+        return sorted(range(places.ndim), key=lambda axis: -strides[axis])
+
     def carries(self, x: View, axis: int) -> bool:
         """Whether the stream of `x` can bring it as an image with the channels on `axis`, with no reordering."""
-        if not self._orders_known or (x.stream in self.open_streams and self.input_order is None):
+        if not self.orders_known or (x.stream in self.open_streams and self.input_order is None):
             return True
         return in_order(self.positions(x, pixels(x, axis)))
 
     def ordered(self, x: View, wanted: Integers) -> int:
         """A stream whose frames are `wanted`, which is `x.places` rearranged as (H, W, C)."""
         places = self.positions(x, wanted)
-        if in_order(places) or not self._orders_known:
+        if in_order(places) or not self.orders_known:
             return self.framed(x.stream, places.shape)
         for reorder in REORDERINGS:
             if (stream := reorder(self, x.stream, places)) is not None:

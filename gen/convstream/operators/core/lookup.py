@@ -7,6 +7,7 @@ import numpy as np
 
 from convstream_hdl import IntType
 from convstream_hdl.network import Node
+from convstream_hdl.network.add import AddNode
 from convstream_hdl.network.lookup import LookupNode
 from convstream_hdl.params import divisors
 
@@ -16,6 +17,8 @@ from .quantization import all_values
 
 MAX_ENTRIES = 1 << 22
 """The most entries in one layer's tables: 16,384 channels of 8 bits, which is more RAM than any supported chip has."""
+MAX_ADDRESS_BITS = 16
+"""The widest input of a table."""
 FIRST = np.zeros(1, np.int64)
 """The `choices` of a layer that has one table."""
 
@@ -39,16 +42,44 @@ class Lookup(Layer):
 
     def simplified(self, layers: Sequence[Layer], readers: Mapping[int, int]) -> Layer:
         """A table that only clamps joins the requantizer ahead of it."""
-        source, table = self.sources[0], self.tables[0]
+        table = self.tables[0]
         low, high = int(table[0]), int(table[-1])
         only_clamps = (self.tables == np.clip(self.least + np.arange(len(table)), low, high)).all()
-        if only_clamps and readers[source] == 1 and (fused := layers[source].clamped(low, high, self.output.type)):
-            return replace(fused, name=self.name)
-        return replace(self, choices=one_repeat(self.choices))
+        joined = _joined_clamp(self, low, high, layers, readers) if only_clamps else None
+        return joined or replace(self, choices=one_repeat(self.choices))
+
+    def clamped(self, low: int, high: int, element: IntType) -> Layer:
+        return replace(self, output=Tensor(self.output.shape, element), tables=self.tables.clip(low, high))
 
     def reordered(self, order: Integers) -> Layer:
         choices = np.resize(self.choices, order.size)[order.ravel()]
         return replace(self, output=Tensor(order.shape, self.output.type), choices=choices)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Clamp(Layer):
+    """Holds integers within `low` and `high`. It serves for types that are too wide for a table."""
+
+    low: int
+    high: int
+
+    def compute(self, *inputs: Integers) -> Integers:
+        return inputs[0].clip(self.low, self.high)
+
+    def lower(self, site: Site) -> Node:
+        return AddNode(**site.node_fields, terms=(1,), offsets=np.zeros(1, np.int64), clamp=(self.low, self.high))
+
+    def simplified(self, layers: Sequence[Layer], readers: Mapping[int, int]) -> Layer:
+        return _joined_clamp(self, self.low, self.high, layers, readers) or self
+
+
+def _joined_clamp(
+    layer: Layer, low: int, high: int, layers: Sequence[Layer], readers: Mapping[int, int]
+) -> Layer | None:
+    """The layer ahead of one that only clamps, if it can do that too and nothing else reads it."""
+    (source,) = layer.sources
+    joined = layers[source].clamped(low, high, layer.output.type) if readers[source] == 1 else None
+    return joined and replace(joined, name=layer.name)
 
 
 def one_repeat(values: Integers) -> Integers:
@@ -74,10 +105,13 @@ def distinct_pairs(first: Integers, second: Integers) -> tuple[Integers, Integer
 
 
 def as_tables(builder: Builder, x: View) -> tuple[View, Integers, Integers]:
-    """The tensor that `x` is a function of, which may be `x` itself, with the tables and choices of that function."""
+    """The tensor that `x` is a function of, which may be `x` itself, with the tables and choices of that function.
+
+    A tensor that is too wide to address a table has none.
+    """
     layer = builder.layers[x.stream]
     if not isinstance(layer, Lookup):
-        return x, all_values(x.type)[None], FIRST
+        return x, all_values(x.type)[None] if x.type.bits <= MAX_ADDRESS_BITS else np.zeros((0, 0), np.int64), FIRST
     source = layer.sources[0]
     choices = FIRST if len(layer.choices) == 1 else layer.choices[x.places % len(layer.choices)]
     return View(source, x.places, builder.layers[source].output.type), layer.tables, choices
@@ -102,14 +136,9 @@ def lookup(builder: Builder, x: View, tables: Integers, element: IntType, choice
 
 def clamp(builder: Builder, x: View, low: int, high: int, element: IntType | None = None) -> View:
     """`x` held within `low` and `high`, with its own type or as `element`."""
-    before, element = builder.layers[x.stream], element or x.type
-    if x.type.bits > 16:  # too wide for a table, but only a requantizer gives such a type, and that can clamp
-        fused = before.clamped(low, high, element)
-        require(fused, "it clamps a tensor that is not quantized")
-        assert fused
-        builder.layers.append(fused)
-        return View(len(builder.layers) - 1, x.places, element)
-    return lookup(builder, x, np.clip(all_values(x.type), low, high), element)
+    if x.type.bits > 8:  # a table would be far larger than two comparators
+        return builder.add_in_place(Clamp, x, element or x.type, low=low, high=high)
+    return lookup(builder, x, np.clip(all_values(x.type), low, high), element or x.type)
 
 
 def check_entries(count: int, element: IntType) -> None:

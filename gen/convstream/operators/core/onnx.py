@@ -16,7 +16,7 @@ from .hosted import Hosted
 from .layer import require
 from .lookup import lookup
 from .quantization import Quantization, all_values
-from .values import Real, Scaled, constant, dequantized
+from .values import Real, Scaled, constant, dequantized, is_constant
 
 ELEMENTS = {
     f"{'' if signed else 'u'}int{bits}": IntType(bits, signed) for bits in (2, 4, 8) for signed in (True, False)
@@ -59,6 +59,8 @@ class OnnxNode:
         wanted = _quantization(scale, zero, element)
         if isinstance(x, Hosted):
             return x.rounded(wanted)
+        if is_constant(x):
+            return wanted.integers(constant(x, "input"))
         require(isinstance(x, Real), "its input is not a float tensor")
         view = x.quantized(wanted)
         self.meanings.setdefault(view.stream, wanted)

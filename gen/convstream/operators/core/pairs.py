@@ -34,7 +34,8 @@ def broadcast(builder: Builder, x: View, wanted: Integers) -> int:
     once = wanted
     for axis in range(3):
         once = first if ((first := once.take([0], axis)) == once).all() else once
-    require(once.size == x.places.size, "it broadcasts along an axis that the stream does not have")
+    fits = once.size == x.places.size or not builder.orders_known
+    require(fits, "it broadcasts along an axis that the stream does not have")
     stream = builder.ordered(x, once)
     for shape in (*once.shape[:2], wanted.shape[2]), wanted.shape:
         if builder.frame_shape(stream) != shape:
@@ -53,7 +54,7 @@ def paired(builder: Builder, kind: type[Layer], a: View, b: View, element: IntTy
     a, b = (x.moved(lambda places: places.reshape((1,) * (len(shape) - places.ndim) + places.shape)) for x in (a, b))
     (root, a_tables, a_choices), (other_root, b_tables, b_choices) = as_tables(builder, a), as_tables(builder, b)
     aligned = np.array_equal(a.places, b.places)
-    if aligned and root.stream == other_root.stream:
+    if aligned and root.stream == other_root.stream and len(a_tables):
         firsts, seconds, choices = distinct_pairs(a_choices, b_choices)
         check_entries(len(firsts), root.type)
         layer = kind(name="", sources=(), output=Tensor((1, 1, 1), element), **fields)

@@ -12,7 +12,7 @@ from convstream_hdl import ConvstreamError
 from .builder import Move, View
 from .hosted import Hosted, call
 from .layer import Integers, require
-from .lookup import FIRST, check_entries, distinct_pairs, lookup
+from .lookup import FIRST, MAX_ADDRESS_BITS, check_entries, distinct_pairs, lookup
 from .quantization import Quantization
 from .values import Real, constant, is_constant, on_host, real
 
@@ -20,7 +20,7 @@ Floats = NDArray[np.float32]
 Curves = Callable[[Floats], Floats]
 """Takes a row of inputs, and gives a row of results for each of several functions."""
 
-_TABLE_BITS = range(12, 17)
+_TABLE_BITS = range(12, MAX_ADDRESS_BITS + 1)
 """The widths tried for a table's input where the model has no quantizer: from 16 inputs for each 8-bit result up."""
 _PROBES = 1 << 12
 """A function of an unquantized tensor is tried at this many points, to find its range."""
@@ -61,13 +61,15 @@ class Mapped(Real):
             changes = np.flatnonzero(np.diff(wanted.integers(self.curves(probes))).any(axis=0))
             low, high = (probes[changes[0]], probes[changes[-1] + 1]) if len(changes) else (low, high)
         # A result of more than 8 bits is not the model's own. It has up to 8 more, below the steps that count.
+        # Where even the largest table misses that, 8 bits over the whole range will do.
         step = 1 << min(max(0, wanted.type.bits - 8), 8)
         for bits in _TABLE_BITS:
             given = Quantization.spanning(float(low), float(high), bits)
             check_entries(int(self.choices.max()) + 1, given.type)
-            if np.abs(np.diff(self._tables(given, wanted))).max() <= step:
+            if (jump := np.abs(np.diff(self._tables(given, wanted))).max()) <= step:
                 return given
-        raise ConvstreamError("it is too steep for a table unless its input is quantized")
+        require(jump <= 1 << max(0, wanted.type.bits - 8), "it is too steep for a table unless its input is quantized")
+        return given
 
     def moved(self, move: Move) -> Real:
         choices = self.choices if self.choices.size == 1 else move(np.broadcast_to(self.choices, self.shape))

@@ -68,4 +68,4 @@ class Quantization:
         to_even = check_choice("ties", ties, ("even", "away")) == "even"
         rounded = np.rint(steps) if to_even else np.trunc(steps + np.copysign(0.5, steps))
         # A function has no value outside its domain, as for the root of a negative number. That counts as the least.
-        return np.fmin(np.fmax(rounded + self.zero, self.type.min), self.type.max).astype(np.int64)
+        return np.asarray(np.fmin(np.fmax(rounded + self.zero, self.type.min), self.type.max), np.int64)

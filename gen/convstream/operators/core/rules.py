@@ -38,7 +38,7 @@ def rule(multiplier: ArrayLike, shift: ArrayLike, rounding: str, output: Quantiz
 
 def _checked(scales: ArrayLike) -> list[float]:
     values = np.ravel(scales).astype(np.float64)
-    require(((values >= 0) & (values < 2**22)).all(), "scales that are negative, not finite or too far apart")
+    require(((values >= 0) & (values < 2**30)).all(), "scales that are negative, not finite or too far apart")
     return values.tolist()
 
 
@@ -51,7 +51,7 @@ def twice_rounded(scales: ArrayLike, output: Quantization) -> Requantization:
 def float_multipliers(scales: ArrayLike, *, shared: bool = False) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Multipliers and shifts with about the precision of float32."""
     values = np.array(_checked(scales))
-    shifts = np.minimum(FLOAT_BITS - np.frexp(values)[1], SHIFT_TYPE.max).astype(np.int64)
+    shifts = np.clip(FLOAT_BITS - np.frexp(values)[1], 0, SHIFT_TYPE.max).astype(np.int64)
     live = shifts[values > 0] if values.any() else shifts
     if shared or live.max() - live.min() <= _SPREAD_BITS:
         shifts[:] = live.min()

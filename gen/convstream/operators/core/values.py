@@ -73,9 +73,10 @@ class Real:
         """How the host can compute this tensor, which it does if the model ends before any quantizer."""
         self.recipe: tuple[str, Sequence[Any]] | None = None
         """The function and the operands that gave this tensor, if it is a function of just one other."""
-        # A trial finds the shape, and any fault of the node that is being read. Its layers are dropped if unread.
         low, high = bounds if np.isfinite(bounds).all() else (0, 1)
-        self.shape = self.quantized(exact or Quantization.spanning(low, high, 8)).shape
+        self.trial = self.quantized(exact or Quantization.spanning(low, high, 8))
+        """A first build, which finds the shape and any fault of the node at hand. Unread, its layers are dropped."""
+        self.shape = self.trial.shape
 
     def finest(self, bits: int) -> Quantization:
         """The exact quantization, or else one of `bits` bits that holds every value."""
@@ -125,7 +126,7 @@ class FloatInput(Real):
         return FloatInput(self.builder, move(self.places), self.head)
 
     def absorb(self, function: str, operands: Sequence[Any]) -> Real:
-        view, whole = self.quantized(Quantization.spanning(0, 1, 8)), self.builder.input_places.shape
+        view, whole = self.trial, self.builder.input_places.shape
 
         def argument(operand: Any) -> Any:
             """The tensor so far, or a constant as it lies over the model's input."""
@@ -155,7 +156,7 @@ def is_constant(value: Any) -> bool:
 def constant(value: Any, what: str) -> NDArray[Any]:
     """The numbers of a value that must be a constant. `what` names it in the refusal."""
     if isinstance(value, Scaled):
-        return value.integers * value.scales.astype(np.float64)
+        return np.asarray(value.integers * value.scales.astype(np.float64))
     require(isinstance(value, np.ndarray), f"its {what} is not a constant")
     return value
 
