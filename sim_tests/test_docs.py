@@ -28,7 +28,7 @@ def test_links(page):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/sweeps.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/filters.md", "docs/sweeps.md", "docs/tutorial.md"])
 def test_python_blocks(page, tmp_path, monkeypatch, need):
     """A page's blocks are one session. One with a title is saved under that name, and run as a script."""
     need("iverilog")
@@ -45,7 +45,11 @@ def test_python_blocks(page, tmp_path, monkeypatch, need):
 
 @pytest.mark.parametrize(
     ("script", "printed"),
-    [("amaranth_blocks.py", "48 pixels match NumPy"), pytest.param("first_layer.py", "OK:", marks=pytest.mark.ci)],
+    [
+        ("amaranth_blocks.py", "48 pixels match NumPy"),
+        pytest.param("video_filter.py", "to 0x08 (width)", marks=pytest.mark.ci),
+        pytest.param("first_layer.py", "OK:", marks=pytest.mark.ci),
+    ],
 )
 def test_examples(script, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

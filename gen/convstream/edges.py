@@ -1,4 +1,4 @@
-"""The demo: edge filters over a photograph, through the emitted Verilog."""
+"""The demo: an edge detector over a photograph, through the emitted Verilog."""
 
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -6,17 +6,22 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from PIL import Image
 
 from .designs.conv import ConvDesign
+from .designs.filter import FilterDesign
 from .emit.manifest import Folder
 from .files import PathLike, replacing
-from .generating import conv
+from .generating import conv, filter
 from .options import Help
-from .pictures import load_pictures
+from .pictures import load_pictures, save_pictures
 from .sim.job import Progress
 from .sim.simulation import Simulator, choose_simulator, simulate
 from .verifying import compare
+
+STEPS = ["gaussian:3", "sobel"]
+"""The blur keeps noise from showing as edges."""
+LONGEST_SIDE = {"verilator": 480, "cxxrtl": 480, "icarus": 64, "amaranth": 64}
+"""The pixels that a picture is scaled down to, so that each simulator takes seconds."""
 
 _SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 _LUMA = np.array([5, 9, 2])
@@ -25,7 +30,7 @@ WEIGHTS = np.stack([_SOBEL, -_SOBEL, _SOBEL.T, -_SOBEL.T])[:, None] * _LUMA[:, N
 
 
 def edge_layer(height: int, width: int, *, target: str = "generic", output: PathLike | None = None) -> ConvDesign:
-    """The demo's layer: RGB in, four edge strengths out, from paired products."""
+    """A small layer to try on a board: RGB in, four edge strengths out, from paired products in DSPs."""
     return conv(
         channels=3,
         height=height,
@@ -46,18 +51,20 @@ def edge_layer(height: int, width: int, *, target: str = "generic", output: Path
 
 @dataclass(frozen=True)
 class Demo:
-    design: ConvDesign
+    """What the demo generated, and the `picture` that it saved after checking its `values` pixels."""
+
+    design: FilterDesign
     picture: Path
     values: int
     cycles: int
     simulator: str
 
     def __str__(self) -> str:
-        plan = self.design.plan
+        design = self.design
         return (
-            f"Generated {self.design.folder}: {plan.mac.macs} MACs a cycle from {plan.multipliers} multipliers "
-            f"({plan.mac.chosen_algorithm} products)\n"
-            f"Simulated {self.cycles:,} cycles with {self.simulator}; a frame every {plan.cycles_per_frame:,}\n"
+            f"Generated {design.folder}: {' then '.join(STEPS)} at a pixel a cycle, from "
+            f"{design.facts()['adders']} adders and {design.multipliers} multipliers\n"
+            f"Simulated {self.cycles:,} cycles with {self.simulator}; a frame every {design.cycles_per_frame:,}\n"
             f"All {self.values:,} values match NumPy\n"
             f"Saved {self.picture}"
         )
@@ -77,16 +84,16 @@ def demo(
     """
     simulator = choose_simulator(simulator)
     path = picture or str(distribution("matplotlib").locate_file("matplotlib/mpl-data/sample_data/grace_hopper.jpg"))
-    stored = load_pictures(path, 3)[0].pixels
-    photo = Image.fromarray((stored >> 8 if stored.dtype.itemsize == 2 else stored).astype(np.uint8))
-    photo.thumbnail((480, 480) if simulator in ("verilator", "cxxrtl") else (64, 64))
-    frames = np.asarray(photo, np.int64)[None]
+    photo = load_pictures(path, 1)[0]
+    scale = min(1, LONGEST_SIDE[simulator] / max(photo.pixels.shape))
+    height, width = (max(1, round(side * scale)) for side in photo.pixels.shape[:2])
+    frames = np.rint(photo.resized(height, width).pixels / photo.white * 255).clip(0, 255).astype(np.int64)[None]
 
-    design = edge_layer(photo.height, photo.width, target=target, output=output)
+    design = filter(STEPS, height=height, width=width, name="edges", target=target, output=output)
     folder = Folder(output)
     result = simulate(folder, frames, simulator=simulator, progress=progress)
     compare(folder, result, design.reference(frames))
     saved = Path(output, "edges.png")
     with replacing(saved) as scratch:
-        Image.fromarray(result.frames[0].sum(axis=-1).clip(0, 255).astype(np.uint8)).save(scratch)
+        save_pictures(scratch, result.frames, design.output.type)
     return Demo(design, saved, result.frames.size, result.frame_ends[0] + 1, simulator)

@@ -2,13 +2,13 @@
 
 import json
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 import convstream
 from convstream import ConvstreamError, reference
-from convstream.edges import WEIGHTS
 from convstream.sim.simulation import choose_simulator
 
 SHAPE = {"channels": 3, "height": 4, "width": 5, "ksize": 2}
@@ -106,11 +106,11 @@ def test_run_refuses_and_writes_nothing(folder, tmp_path, data, name, cause):
 
 
 def test_the_demo_saves_the_edges_of_a_picture(quick, tmp_path):
-    Image.fromarray(PICTURE).save(tmp_path / "mine.png")
+    Image.fromarray(grey := PICTURE[..., 0] // 8).save(tmp_path / "mine.png")
     result = convstream.demo(tmp_path / "mine.png", output=tmp_path / "demo", simulator=quick)
-    strengths = ((reference.conv2d_direct(PICTURE, WEIGHTS, pad=1) + 16) // 32).clip(0, 255)
-    assert np.asarray(Image.open(result.picture)).tolist() == strengths.sum(axis=-1).clip(0, 255).tolist()
-    assert "8 MACs a cycle from 5 multipliers (paired products)" in str(result)
+    slopes = [cv2.Sobel(cv2.GaussianBlur(grey, (3, 3), 0), cv2.CV_16S, *order) for order in ((1, 0), (0, 1))]
+    assert np.asarray(Image.open(result.picture)).tolist() == np.abs(slopes).sum(axis=0).clip(0, 255).tolist()
+    assert "0 multipliers" in str(result)
 
 
 def test_no_result_replaces_a_file_that_is_read(tmp_path):

@@ -94,8 +94,7 @@ def _random_frame(design: Design, random: Random) -> _Frame:
     assert design.control and design.input
     generator = np.random.default_rng(random.getrandbits(32))
     changed = _with_random_kernels(design, generator) if "kernel" in design.options.runtime else design
-    assert changed.control
-    writes = {setting.name: setting.reset for setting in changed.control.registers.settings}
+    writes = changed.register_values
     for setting in design.control.registers.settings:
         if setting.allowed:
             writes[setting.name] = random.choice([setting.allowed[0], random.choice(setting.allowed)])

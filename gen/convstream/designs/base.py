@@ -104,6 +104,11 @@ class Design(ABC):
         """Above 0, there is an AXI4-Lite port with addresses of this width. Without `control`, the datapath has it."""
         return self.control.registers.address_bits if self.control else 0
 
+    @property
+    def register_values(self) -> dict[str, int]:
+        """What each setting's register holds after reset, by name."""
+        return {setting.name: setting.reset for setting in self.control.registers.settings} if self.control else {}
+
     @cached_property
     def ports(self) -> Ports:
         return Ports.of(

@@ -54,7 +54,7 @@ class Filter(wiring.Component):
             for name, sweep in zip(names, passes, strict=True):
                 final = sweep is plan.passes[-1][-1]
                 blocks[f"{name}_window"] = window = WindowGenerator(sweep.window, family=plan.family, row_ends=final)
-                blocks[f"{name}_sums"] = sums = WindowSums(sweep, skid=final)
+                blocks[f"{name}_sums"] = sums = WindowSums(sweep)
                 if plan.coefficient_type:
                     m.d.comb += sums.kernel.eq(getattr(self, f"kernel{number}"))
                 if size is not None:
@@ -77,9 +77,9 @@ class WindowSums(wiring.Component):
 
     The bits of `i_markers` travel with a beat, and come out on `o_markers`.
 
-    Adders move only while `o.ready` is high, which costs no logic. So `o.ready` must not wait for `o.valid`, unless
-    `skid` puts a skid buffer between them. DSPs cannot be stalled, so the multipliers of a run-time `kernel` run
-    freely, and a queue takes their results.
+    Adders stall through their registers' enables, which costs no logic. A skid buffer behind them makes that enable a
+    register, so a longer chain of passes has no longer paths. DSPs cannot be stalled, so the multipliers of a run-time
+    `kernel` run freely, and a queue takes their results.
     """
 
     i: stream.Interface
@@ -88,8 +88,8 @@ class WindowSums(wiring.Component):
     o_markers: Signal
     kernel: Any
 
-    def __init__(self, plan: PassPlan, *, skid: bool) -> None:
-        self.plan, self.skid = plan, skid
+    def __init__(self, plan: PassPlan) -> None:
+        self.plan = plan
         ports = {"i": In(plan.window.output.signature), "i_markers": In(MARKER_BITS)}
         ports |= {"o": Out(lane_stream(plan.result_type, plan.result_lanes)), "o_markers": Out(MARKER_BITS)}
         if isinstance(plan.products, RuntimeProducts):
@@ -108,7 +108,7 @@ class WindowSums(wiring.Component):
             m.d.comb += [self.i.ready.eq(queue.room), queue.reserve.eq(self.i.valid & queue.room)]
             m.submodules.arithmetic, entering = arithmetic, queue.reserve
         else:
-            chain(m, results, {"skid": Skid(marked)} if self.skid else {}, buffered)
+            chain(m, results, {"skid": Skid(marked)}, buffered)
             m.d.comb += self.i.ready.eq(results.ready)
             m.submodules.arithmetic, entering = EnableInserter(results.ready)(arithmetic), self.i.valid
 

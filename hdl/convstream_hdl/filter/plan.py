@@ -68,8 +68,11 @@ class PassPlan(Plan):
         yield self.window
         yield from [self.products, self.finish] * (self.windows * self.channels)
         yield Logic.REGISTER, self.latency
+        bits = self.result_lanes * self.result_type.bits + MARKER_BITS
         if isinstance(self.products, RuntimeProducts):
-            yield QueuePlan(self.result_lanes * self.result_type.bits + MARKER_BITS, self.latency, 1)
+            yield QueuePlan(bits, self.latency, 1)
+        else:
+            yield from skid_parts(bits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,8 +144,6 @@ class FilterPlan(Plan):
     def parts(self) -> Parts:
         for passes in self.passes:
             yield from passes
-        if not self.coefficient_type:
-            yield from skid_parts(self.output.lanes * self.output_type.bits)
 
     @property
     def inner_limits(self) -> Range:
