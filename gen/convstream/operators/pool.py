@@ -13,7 +13,6 @@ from convstream_hdl.network import Node
 from convstream_hdl.network.pool import PoolNode
 from convstream_hdl.params import divisors
 from convstream_hdl.params.framing import MAX_LANES
-from convstream_hdl.requant import fixed_point
 
 from ..reference import patches, requantize
 from .core import rules
@@ -25,7 +24,7 @@ from .core.onnx import OnnxNode
 from .core.products import OPERAND_BITS
 from .core.quantization import Quantization
 from .core.registry import lite_operator, onnx_operator, random_step
-from .core.values import Real, moved, operand, real, rearranged
+from .core.values import Real, operand, real, rearranged
 from .core.windows import onnx_geometry, window_title, with_pad
 
 Averaging = Callable[[Integers], tuple[Integers | None, Requantization]]
@@ -133,7 +132,8 @@ def average_pool(
     return _pool(builder, x, axis, geometry, pad_value=zero, zero=zero, factors=factors, rule=rule)
 
 
-def _real_average(x: Any, axis: int, geometry: Geometry | None = None, counted: Sequence[int] = NO_PADS) -> Real:
+def real_average(x: Any, axis: int, geometry: Geometry | None = None, counted: Sequence[int] = NO_PADS) -> Real:
+    """The average pool of floats. The other arguments are those of `average_pool`."""
     view, given = operand(x, OPERAND_BITS)
 
     def averaging(wanted: Quantization, counts: Integers) -> tuple[Integers | None, Requantization]:
@@ -149,36 +149,14 @@ def _real_average(x: Any, axis: int, geometry: Geometry | None = None, counted: 
     return Real(x.builder, build, (min(x.bounds[0], 0), max(x.bounds[1], 0)))
 
 
-def _any_view(x: Any) -> View:
+def any_view(x: Any) -> View:
     """Integers that have the shape and the order of `x`."""
     return x if isinstance(x, View) else real(x).trial
 
 
-def _greatest(builder: Builder, x: Any, axis: int, geometry: Geometry | None = None) -> Any:
+def greatest(builder: Builder, x: Any, axis: int, geometry: Geometry | None = None) -> Any:
     """The max pool of floats or integers."""
     return rearranged([x], lambda views, _: max_pool(builder, views[0], axis, geometry))
-
-
-def _reduced(builder: Builder, x: Any, axes: Any, keep_axes: bool, pool: Callable[..., Any]) -> Any:
-    """A reduction of floats or integers. `pool` does it, given an image, the axis of its channels, and the windows."""
-    require(axes is not None, "it has no axes")
-    rank = len(x.shape)
-    reduced = {range(rank)[axis] for axis in np.ravel(axes).tolist()}
-    shape = [1 if axis in reduced else size for axis, size in enumerate(x.shape) if keep_axes or axis not in reduced]
-    if rank in (3, 4) and (kept := set(range(1, rank)) - reduced) in ({1}, {rank - 1}) and x.shape[0] == 1:
-        return moved(pool(x, 1 if kept == {1} else -1, None), lambda values: values.reshape(shape))
-
-    # Any other axes must follow each other in the stream. They become the columns of an image, and one window a row.
-    order = builder.axis_order(_any_view(x))
-    ranks = [n for n, axis in enumerate(order) if axis in reduced and x.shape[axis] > 1]
-    require(ranks, "it reduces only axes of one element")
-    require(ranks[-1] - ranks[0] < len(ranks), f"it reduces axes {sorted(reduced)}, which lie apart in the stream")
-    sizes = [x.shape[axis] for axis in order]
-    rows, columns = prod(sizes[: ranks[0]]), prod(sizes[ranks[0] : ranks[-1] + 1])
-    image = moved(x, lambda values: values.transpose(order).reshape(1, rows, columns, -1))
-    whole_rows = Geometry(channels=image.shape[3], height=rows, width=columns, ksize=(1, columns)) if rows > 1 else None
-    left = [1 if axis in reduced else x.shape[axis] for axis in order]
-    return moved(pool(image, -1, whole_rows), lambda y: y.reshape(left).transpose(np.argsort(order)).reshape(shape))
 
 
 def _lite_windows(node: LiteNode, x: View) -> Geometry | None:
@@ -191,7 +169,7 @@ def _lite_windows(node: LiteNode, x: View) -> Geometry | None:
 @lite_operator("MAX_POOL_2D")
 def _lite_max_pool(node: LiteNode) -> Any:
     x = node.unscaled() if node.on_integers else node.real()
-    y = _greatest(node.builder, x, -1, _lite_windows(node, _any_view(x)))
+    y = greatest(node.builder, x, -1, _lite_windows(node, any_view(x)))
     return node.activated(y, node.options("Pool2DOptions"))
 
 
@@ -215,61 +193,27 @@ def _lite_average_pool(node: LiteNode) -> Any:
         x = node.unscaled()
         y = average_pool(node.builder, x, -1, _lite_windows(node, x), 0, partial(_raw_average, x))
     else:
-        y = _real_average(node.real(), -1, _lite_windows(node, _any_view(node.real())))
+        y = real_average(node.real(), -1, _lite_windows(node, any_view(node.real())))
     return node.activated(y, node.options("Pool2DOptions"))
-
-
-@lite_operator("MEAN")
-def _lite_mean(node: LiteNode) -> Any:
-    axes, keep_axes = node.constant(1, "INT32"), node.options("ReducerOptions").KeepDims()
-    if not node.on_integers:
-        return _reduced(node.builder, node.real(), axes, keep_axes, _real_average)
-    (x, given), wanted = node.operand(), node.output.quantization
-
-    def averaging(counts: Integers) -> tuple[None, Requantization]:
-        """LiteRT divides its multiplier by the count, after shifting it up as far as it will still fit."""
-        count, (multiplier, shift) = int(counts.max()), fixed_point(given.scale / wanted.scale)
-        more = min(count.bit_length() - 1, 62 - shift)
-        return None, rules.rule((multiplier << more) // count, shift + more, "double", wanted)
-
-    return _reduced(
-        node.builder, x, axes, keep_axes, partial(average_pool, node.builder, zero=given.zero, averaging=averaging)
-    )
-
-
-@lite_operator("REDUCE_MAX")
-def _lite_reduce_max(node: LiteNode) -> Any:
-    x = node.unscaled() if node.on_integers else node.real()
-    axes, keep_axes = node.constant(1, "INT32"), node.options("ReducerOptions").KeepDims()
-    return _reduced(node.builder, x, axes, keep_axes, partial(_greatest, node.builder))
 
 
 @onnx_operator("MaxPool")
 def _onnx_max_pool(node: OnnxNode, x: Any, *, ceil_mode: int = 0, storage_order: int = 0, **window: Any) -> Any:
     """`storage_order` concerns the output of indices alone, which is refused."""
-    return _greatest(node.builder, x, 1, onnx_geometry(_any_view(x), 1, window, ceil_mode)[0])
+    return greatest(node.builder, x, 1, onnx_geometry(any_view(x), 1, window, ceil_mode)[0])
 
 
 @onnx_operator("AveragePool")
 def _onnx_average_pool(
     node: OnnxNode, x: Any, *, ceil_mode: int = 0, count_include_pad: int = 0, **window: Any
 ) -> Real:
-    geometry, pads = onnx_geometry(_any_view(x), 1, window, ceil_mode)
-    return _real_average(x, 1, geometry, pads if count_include_pad else NO_PADS)
+    geometry, pads = onnx_geometry(any_view(x), 1, window, ceil_mode)
+    return real_average(x, 1, geometry, pads if count_include_pad else NO_PADS)
 
 
 @onnx_operator("GlobalMaxPool", "GlobalAveragePool")
 def _onnx_global_pool(node: OnnxNode, x: Any) -> Any:
-    return _greatest(node.builder, x, 1) if node.operator == "GlobalMaxPool" else _real_average(x, 1)
-
-
-@onnx_operator("ReduceMax", "ReduceMean")
-def _onnx_reduce(
-    node: OnnxNode, x: Any, over: Any = None, *, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0
-) -> Any:
-    """The axes are an attribute before opset 18, and the input `over` from then on."""
-    pool = partial(_greatest, node.builder) if node.operator == "ReduceMax" else _real_average
-    return _reduced(node.builder, x, axes if over is None else over, bool(keepdims), pool)
+    return greatest(node.builder, x, 1) if node.operator == "GlobalMaxPool" else real_average(x, 1)
 
 
 @onnx_operator("QLinearAveragePool")
@@ -278,14 +222,14 @@ def _onnx_quantized_average_pool(
 ) -> View:
     """Unlike AveragePool, it counts what `ceil_mode` adds as padding."""
     x, axis = node.dequantize(*inputs[:3]), -1 if channels_last else 1
-    geometry, _ = onnx_geometry(_any_view(x), axis, window, ceil_mode)
+    geometry, _ = onnx_geometry(any_view(x), axis, window, ceil_mode)
     counted = geometry.placement()["pad"] if count_include_pad else NO_PADS
-    return node.quantize_like(inputs[0], _real_average(x, axis, geometry, counted), *inputs[3:])
+    return node.quantize_like(inputs[0], real_average(x, axis, geometry, counted), *inputs[3:])
 
 
 @onnx_operator("QLinearGlobalAveragePool")
 def _onnx_quantized_global_pool(node: OnnxNode, *inputs: Any, channels_last: int = 0) -> View:
-    y = _real_average(node.dequantize(*inputs[:3]), -1 if channels_last else 1)
+    y = real_average(node.dequantize(*inputs[:3]), -1 if channels_last else 1)
     return node.quantize_like(inputs[0], y, *inputs[3:])
 
 
