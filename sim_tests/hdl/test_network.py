@@ -1,14 +1,19 @@
 """Networks in simulation, against the integer reference and the plan's cycles."""
 
 from dataclasses import replace
+from functools import cache
+from math import prod
+from random import Random
 
 import numpy as np
 import pytest
 
 import convstream
 from convstream.checks.draws import draw
+from convstream.checks.graphs import random_graph
 from convstream.emit.manifest import opened
 from convstream.models.readers import read_model
+from convstream.operators.core.registry import LAYERS
 from convstream.operators.core.sum_tables import folded
 from convstream.sim import Traffic, simulate
 from convstream.sim.simulation import HardwareError
@@ -22,25 +27,43 @@ def frames_for(design, count):
     )
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        1,
-        2,
-        4,
-        8,
-        11,
-        13,
-        21,
-        25,
-        27,
-        *(pytest.param(n, marks=pytest.mark.ci) for n in (3, 10, 18, 19, 20, 52, 55, 113, *range(56, 66))),
-    ],
-)
-def test_random_graphs(seed, need):
-    need("iverilog")
+@cache
+def small_graphs():
+    """By seed. A new operator changes what every seed gives, so tests pick theirs by what they hold."""
+    graphs = {seed: random_graph(Random(f"network {seed}")) for seed in range(400)}
+    small = [seed for seed, graph in graphs.items() if max(prod(x.shape) for x in graph.tensors) <= 100]
+    return {seed: graphs[seed] for seed in sorted(small, key=lambda seed: max(3, len(graphs[seed].layers)))}
+
+
+def check_a_graph(holds, skip=0):
+    seed = [seed for seed, graph in small_graphs().items() if holds(graph)][skip]
     design = draw("network", seed)
     assert convstream.verify(design, simulator="icarus").cycles_per_frame == design.plan.cycles_per_frame
+
+
+QUICK = ("Add", "Lookup", "Multiply", "Pool", "Repeat")
+NEVER_DRAWN = ("Source", "Clamp")
+"""One is not a layer of a finished graph, and the other is for types wider than any that is drawn."""
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(x, marks=[pytest.mark.ci] * (x not in QUICK)) for x in LAYERS if x not in NEVER_DRAWN]
+)
+def test_every_kind_of_layer_in_a_random_graph(kind, need):
+    need("iverilog")
+    check_a_graph(lambda graph: any(type(layer).__name__ == kind for layer in graph.layers))
+
+
+def test_several_outputs_in_a_random_graph(need):
+    need("iverilog")
+    check_a_graph(lambda graph: len(graph.outputs) == 3)
+
+
+@pytest.mark.ci
+@pytest.mark.parametrize("skip", range(3))
+def test_gates_in_random_graphs_keep_the_period(skip, need):
+    need("iverilog")
+    check_a_graph(lambda graph: {"repeat", "global"} <= {x.title.split()[0] for x in graph.layers}, skip)
 
 
 @pytest.mark.parametrize(("channels", "operator"), [(2, "MEAN"), (5, "REDUCE_MAX"), (9, "MEAN")])

@@ -78,6 +78,10 @@ CASES = {
         lambda t: t.binary(0, t.reshape(t.reduce(0), (4,)), "SUB", 0.03),
         ["global average", "repeat", "add"],
     ),
+    "gate of a reshaped tensor": (
+        lambda t: t.binary(x := t.reshape(t.conv(0, 4), (1, 3, 7, 8)), t.reduce(x, keep_dims=True), "MUL", 0.1),
+        ["conv 3x3", "reshape", "global average", "reshape", "repeat", "multiply"],
+    ),
     "spatial gate": (lambda t: t.binary(0, t.conv(0, 1), "MUL", 0.1), ["conv 3x3", "repeat", "multiply"]),
     "row gate": (
         lambda t: t.binary(0, t.conv(0, 1, (7, 1), padding="VALID"), "MUL", 0.1),

@@ -13,6 +13,7 @@ from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from convstream_hdl import ConvstreamError, Geometry, IntType
 from convstream_hdl.network import Node, ReshapeNode
@@ -83,6 +84,13 @@ def counting(shape: Sequence[int]) -> Integers:
 def in_order(places: Integers) -> bool:
     """Whether `places` counts up from zero."""
     return np.array_equal(places.ravel(), np.arange(places.size))
+
+
+def unrepeated(values: NDArray[Any]) -> NDArray[Any]:
+    """The smallest array that broadcasts to `values`."""
+    for axis in range(values.ndim):
+        values = first if ((first := values.take([0], axis)) == values).all() else values
+    return values
 
 
 def pixels(x: View, axis: int) -> Integers:

@@ -1,6 +1,7 @@
 """Layers that take one element from each of two tensors, and the broadcasting that brings those to one shape."""
 
 from dataclasses import dataclass
+from itertools import groupby
 from math import prod
 from typing import Any
 
@@ -10,7 +11,7 @@ from convstream_hdl import IntType
 from convstream_hdl.network import Node
 from convstream_hdl.network.repeat import RepeatNode
 
-from .builder import Builder, View
+from .builder import Builder, View, counting, unrepeated
 from .layer import Integers, Layer, Site, Tensor, require
 from .lookup import as_tables, check_entries, distinct_pairs, lookup
 
@@ -31,11 +32,7 @@ class Repeat(Layer):
 
 def broadcast(builder: Builder, x: View, wanted: Integers) -> int:
     """A stream whose frames are `wanted`: the places of `x`, repeated along any axes of an (H, W, C)."""
-    once = wanted
-    for axis in range(3):
-        once = first if ((first := once.take([0], axis)) == once).all() else once
-    fits = once.size == x.places.size or not builder.orders_known
-    require(fits, "it broadcasts along an axis that the stream does not have")
+    once = unrepeated(wanted)
     stream = builder.ordered(x, once)
     for shape in (*once.shape[:2], wanted.shape[2]), wanted.shape:
         if builder.frame_shape(stream) != shape:
@@ -67,8 +64,23 @@ def paired(builder: Builder, kind: type[Layer], a: View, b: View, element: IntTy
 
     # The result keeps the order of the larger tensor, and the other has to follow it.
     leader, follower = (a, b) if a.shape == shape else (b, a)
-    places = builder.positions(leader, leader.places.reshape(1, 1, -1)).reshape(shape)
-    frame = builder.frame_shape(leader.stream)
-    wanted = np.broadcast_to(follower.places, shape).ravel()[np.argsort(places, axis=None)].reshape(frame)
-    sources = [leader.stream, broadcast(builder, follower, wanted)]
-    return View(builder.add(kind, sources[:: 1 if leader is a else -1], frame, element, **fields), places, element)
+    spread = np.broadcast_to(follower.places, shape).ravel()
+    order = np.argsort(builder.positions(leader, leader.places.reshape(1, 1, -1)), axis=None)
+    order = order.reshape(builder.frame_shape(leader.stream))
+    if unrepeated(spread[order]).size != follower.places.size:
+        order = _broadcast_frame(builder, leader, follower)
+    sources = [builder.ordered(leader, leader.places.ravel()[order]), broadcast(builder, follower, spread[order])]
+    stream = builder.add(kind, sources[:: 1 if leader is a else -1], order.shape, element, **fields)
+    return View(stream, np.argsort(order, axis=None).reshape(shape), element)
+
+
+def _broadcast_frame(builder: Builder, leader: View, follower: View) -> Integers:
+    """The indices of a tensor as an (H, W, C), along each axis of which `follower` either repeats or does not.
+
+    The tensor's axes keep the order that they have in its stream, and neighbours of the same sort merge.
+    """
+    axes = builder.axis_order(leader)
+    runs = groupby((axis for axis in axes if leader.shape[axis] > 1), key=lambda axis: follower.shape[axis] == 1)
+    sizes = [prod(leader.shape[axis] for axis in run) for _, run in runs]
+    require(len(sizes) <= 3, f"it broadcasts {follower.shape} over {leader.shape}, along too many separate axes")
+    return counting(leader.shape).transpose(axes).reshape([1] * (3 - len(sizes)) + sizes)

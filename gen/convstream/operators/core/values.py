@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from convstream_hdl import ConvstreamError
 
-from .builder import Builder, Move, View
+from .builder import Builder, Move, View, counting, unrepeated
 from .hosted import FollowsHost, Hosted, Port, Step, gathered
 from .layer import Integers, require
 from .lookup import by_place, clamp, lookup
@@ -132,10 +132,7 @@ class FloatInput(Real):
             """The tensor so far, or a constant as it lies over the model's input."""
             if operand is self or operand.size == 1:
                 return len(self.head) if operand is self else operand.reshape(())
-            spread = operand.ravel()[np.resize(by_place(view, np.arange(operand.size).reshape(operand.shape)), whole)]
-            for axis in range(spread.ndim):
-                spread = first if ((first := spread.take([0], axis)) == spread).all() else spread
-            return spread
+            return unrepeated(operand.ravel()[np.resize(by_place(view, counting(operand.shape)), whole)])
 
         return FloatInput(self.builder, self.places, (*self.head, Step(function, tuple(map(argument, operands)))))
 
