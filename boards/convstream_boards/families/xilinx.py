@@ -55,6 +55,7 @@ class Xilinx(VendorFamily):
     name = "xilinx"
     operand_bits = (25, 18)
     post_adder = True
+    lut_inputs = 6
     most_rom_in_logic = 32
     keeps_products = False
 

@@ -146,6 +146,12 @@ def _conv(random: Random, *, winograd: bool = False) -> Options:
     return options | (requantizing(random, filters, x.bits + w.bits) if random.random() < 0.5 else {})
 
 
+def _distributed(random: Random) -> Options:
+    """A layer whose patch takes from one plane to as many as its inputs have bits."""
+    folding = {"simd": random.choice([None, None, random.randint(1, 12)]), "pe": None, "windows": None}
+    return _conv(random) | folding | {"algorithm": "distributed"}
+
+
 def _col2im(random: Random) -> Options:
     options = _window(random)
     del options["pad_value"]
@@ -222,6 +228,7 @@ DRAWS: dict[str, Callable[[Random], Options]] = {
     "backward": _backward,
     "col2im": _col2im,
     "conv": _mirrored_at_times(_conv),
+    "conv/distributed": _mirrored_at_times(_distributed),
     "conv/loaded": _mirrored_at_times(partial(_ported, tiled=False)),
     "conv/runtime": _resizable(_mirrored_at_times(_conv)),
     "conv/tiled": _mirrored_at_times(partial(_ported, tiled=True)),

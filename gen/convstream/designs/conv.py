@@ -54,7 +54,7 @@ class LayerOptions(WeightOptions, ShapeOptions):
     windows: Annotated[int | None, "Whole output pixels a cycle, in place of simd and pe."] = None
     in_lanes: InLanes = None
     algorithm: Annotated[
-        str, "auto, direct, paired, adders, logic or winograd (3 x 3, stride 1; auto takes it under a budget)."
+        str, "auto, direct, paired, adders, logic, distributed or winograd. auto takes the last two under a budget."
     ] = "auto"
     load_weights: Annotated[bool, "Load the weights through a port, between frames."] = False
     tile: Annotated[int | None, Help("Hold T patches while the weights stream past on a port.", "T")] = None

@@ -116,7 +116,7 @@ def _of_design(design: Design, overlap: bool, plot: PathLike | None) -> Explanat
 
     if isinstance(plan, LayerPlan | WindowPlan):
         filters, groups = (plan.filters, plan.groups) if isinstance(plan, LayerPlan) else (None, 1)
-        matrix = figures.matrix(geometry, plan.window if isinstance(plan, LayerPlan) else plan)
+        matrix = figures.matrix(geometry, plan.input.type, plan.window if isinstance(plan, LayerPlan) else plan)
         parts = [figures.shapes(geometry, filters or geometry.patch), figures.gemm(geometry, filters, groups), matrix]
         parts += [figures.traffic(plan, matrix[0]["matrix_bytes"]), figures.pace(plan)]
         facts |= {key: value for values, _ in parts for key, value in values.items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from convstream_hdl import Framing, Geometry, LayerPlan, WindowPlan
+from convstream_hdl import Framing, Geometry, IntType, LayerPlan, WindowPlan
 from convstream_hdl.col2im.overlap import Overlap
 from convstream_hdl.params import Axis, ceil_div
 
@@ -63,15 +63,15 @@ def gemm(geometry: Geometry, filters: int | None, groups: int) -> Part:
     }
 
 
-def matrix(geometry: Geometry, window: WindowPlan) -> Part:
+def matrix(geometry: Geometry, element: IntType, window: WindowPlan) -> Part:
     """The matrix that im2col would store, against the memory of the window generator."""
     elements, inputs = geometry.windows * geometry.patch, prod(geometry.in_shape)
-    size = ceil_div(elements * window.element.bits, 8)
+    size = ceil_div(elements * element.bits, 8)
     buffer = ceil_div(sum(width * depth for width, depth in window.route.memories), 8)
     facts = {"matrix_elements": elements, "matrix_bytes": size, "duplication": elements / inputs}
     against = f"the matrix is {size / buffer:,.1f} times that" if buffer else "registers are enough"
     return facts | {"line_buffer_bytes": buffer}, {
-        "expanded matrix": f"{elements:,} elements, {size:,} bytes of {window.element}",
+        "expanded matrix": f"{elements:,} elements, {size:,} bytes of {element}",
         "duplication": f"{elements / inputs:.2f} times the input's {inputs:,} elements",
         "line buffer": f"{buffer:,} bytes of RAM; {against}",
     }

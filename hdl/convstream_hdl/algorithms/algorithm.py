@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from amaranth.lib import wiring
 from numpy.typing import NDArray
 
 from ..cost import Plan
-from ..mac import MacPlan
+from ..mac import MacArray, MacPlan
+from ..params import Framing
 from ..window import WindowPlan
 
 if TYPE_CHECKING:
@@ -21,15 +23,17 @@ Integers = NDArray[np.int64]
 class Algorithm(Plan, ABC):
     """How `layer` turns its convolution into the dot products of a MAC array, and their results into pixels.
 
-        window generator -> [ before ] -> MAC array -> [ after ] -> the layer's sums, in raster order
+        [ ahead ] -> window generator -> [ before ] -> MAC array -> [ after ] -> the layer's sums, in raster order
 
-    An algorithm sizes the window generator and the array. Its own `parts` are the blocks before and after the array.
+    An algorithm sizes the window generator and the array. Its own `parts` are the blocks around those two.
     """
 
     names: ClassVar[tuple[str, ...]]
     """The values of the `algorithm` option that choose it. A search over algorithms uses the first."""
     macs_per_product: ClassVar[float] = 1
     """The convolution's multiply-accumulates that each one of the array's stands for."""
+    in_logic: ClassVar[bool] = False
+    """Whether it spends LUTs in place of DSPs, so that a search tries it only where that is allowed."""
 
     layer: "LayerPlan"
 
@@ -42,6 +46,11 @@ class Algorithm(Plan, ABC):
     @abstractmethod
     def dot_length(cls, layer: "LayerPlan") -> int:
         """The inputs of each dot product, which `simd` divides among cycles."""
+
+    @classmethod
+    def only_foldings(cls, layer: "LayerPlan") -> tuple[list[int], int] | None:
+        """The values of `simd` that differ, in rising order, and the one `pe`, unless any folding will do."""
+        return None
 
     @property
     @abstractmethod
@@ -68,6 +77,11 @@ class Algorithm(Plan, ABC):
     def window(self) -> WindowPlan: ...
 
     @property
+    def input(self) -> Framing:
+        """The layer's input, which `ahead` turns into the window generator's."""
+        return self.window.input
+
+    @property
     @abstractmethod
     def mac(self) -> MacPlan:
         """`array` as it is built: with its type of sums, and with the buffers that its neighbours call for."""
@@ -90,6 +104,14 @@ class Algorithm(Plan, ABC):
     @abstractmethod
     def operands(self, weights: Integers, bias: Integers) -> tuple[Integers, Integers]:
         """The array's rows of weights and their biases, from the layer's weights (M, C / groups, R, S) and bias."""
+
+    def built_in_array(self, weights: Integers, bias: Integers) -> wiring.Component:
+        """The MAC array for a layer's weights and bias that are built in."""
+        return MacArray(self.mac, *self.operands(weights, bias))
+
+    def ahead(self) -> dict[str, Any]:
+        """New components to chain from the layer's input to the window generator."""
+        return {}
 
     def before(self) -> dict[str, Any]:
         """New components to chain from the window generator to the array."""

@@ -55,6 +55,8 @@ class Family:
     """The width in bits at each depth that a block RAM offers."""
     has_lut_ram: ClassVar[bool] = False
     """Whether LUTs can serve as RAM on every chip that a design for this family may meet."""
+    lut_inputs: ClassVar[int] = 4
+    """The inputs of one LUT."""
     LATENCY: ClassVar[int] = 3
     """The cycles that one DSP takes: a register each for the operands, the product and the result."""
 

@@ -31,7 +31,7 @@ def folded(
     """`plan` with the `simd` and `pe` given. One not given is the fastest within `multipliers`, or small."""
     if multipliers is not None:
         return fastest(plan, multipliers, simd=simd, pe=pe)
-    if plan.windows > 1:
+    if plan.windows > 1 or BY_NAME[plan.algorithm].only_foldings(plan):
         return next(foldings(plan, simd=simd, pe=pe))
     simd = small_divisor(plan.geometry.channels // plan.groups) if simd is None else simd
     return replace(plan, simd=simd, pe=small_divisor(plan.filters) if pe is None else pe)
@@ -44,11 +44,17 @@ def _sizes(count: int) -> set[int]:
 
 
 def foldings(
-    plan: LayerPlan, *, simd: int | None = None, pe: int | None = None, most_macs: int = MAX_MACS
+    plan: LayerPlan,
+    *,
+    simd: int | None = None,
+    pe: int | None = None,
+    most_macs: int = MAX_MACS,
+    in_logic: bool = False,
 ) -> Iterator[LayerPlan]:
     """`plan` at every `simd` and `pe` that wastes no whole lane.
 
-    With neither given, `auto` also yields the foldings of every other algorithm that suits the layer.
+    With neither given, `auto` also yields the foldings of every other algorithm that suits the layer. Those that
+    spend LUTs in place of DSPs need `in_logic`, or a plan without DSPs.
     The smallest folding is yielded even if it exceeds `most_macs`. For the folding that takes all weights at once,
     only those that need a multiplier count.
     """
@@ -58,14 +64,18 @@ def foldings(
         return
     algorithms = {plan.algorithm: own}
     if plan.algorithm == "auto" and simd is None and pe is None:
-        algorithms |= {other.names[0]: other for other in ALGORITHMS if other is not own and not other.refusal(plan)}
+        allowed = [other for other in ALGORITHMS if in_logic or not (other.in_logic and plan.use_dsps)]
+        algorithms |= {other.names[0]: other for other in allowed if other is not own and not other.refusal(plan)}
     group_filters = plan.filters // plan.groups
     pes = _sizes(group_filters) | {n * group_filters for n in divisors(plan.groups)}
     for name, algorithm in algorithms.items():
-        simds = _sizes(algorithm.dot_length(plan))
-        for lanes in sorted(simds) if simd is None else [simd]:
-            for filters in sorted(pes) if pe is None else [pe]:
-                smallest = (simd is not None or lanes == 1) and (pe is not None or filters == 1)
+        simds, only_pe = algorithm.only_foldings(plan) or (sorted(_sizes(algorithm.dot_length(plan))), None)
+        if only_pe and pe not in (None, only_pe):
+            raise ConvstreamError(f"algorithm {name} needs pe {only_pe}, so it conflicts with pe {pe}: leave pe out")
+        own_pe = only_pe or pe
+        for lanes in simds if simd is None else [simd]:
+            for filters in sorted(pes) if own_pe is None else [own_pe]:
+                smallest = (simd is not None or lanes == simds[0]) and (own_pe is not None or filters == 1)
                 whole = name == plan.algorithm and plan.weights and lanes * filters == plan.weights.values.size
                 macs = plan.weights.needing_multipliers if whole and plan.weights else lanes * filters
                 if smallest and name == plan.algorithm:
@@ -75,10 +85,14 @@ def foldings(
                         yield replace(plan, simd=lanes, pe=filters, algorithm=name)
 
 
-def affordable(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: int | None = None) -> list[LayerPlan]:
+def affordable(
+    plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: int | None = None, in_logic: bool = False
+) -> list[LayerPlan]:
     """The foldings that might do with so many DSPs, the fastest MAC array first. With 0, all multiply in logic."""
-    most_macs = min(MAX_MACS // 2, MOST_MACS_PER_DSP * multipliers or MAX_MACS)
-    candidates = foldings(replace(plan, use_dsps=multipliers > 0), simd=simd, pe=pe, most_macs=most_macs)
+    most_macs = min(MAX_MACS // 2, MOST_MACS_PER_DSP * multipliers if multipliers and not in_logic else MAX_MACS)
+    candidates = foldings(
+        replace(plan, use_dsps=multipliers > 0), simd=simd, pe=pe, most_macs=most_macs, in_logic=in_logic
+    )
     return sorted(candidates, key=lambda each: each.mac_cycles)
 
 

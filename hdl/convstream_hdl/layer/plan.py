@@ -181,7 +181,7 @@ class LayerPlan(Plan):
 
     @property
     def input(self) -> Framing:
-        return self.window.input
+        return self.algorithm_plan.input
 
     @cached_property
     def output(self) -> Framing:
@@ -205,7 +205,8 @@ class LayerPlan(Plan):
 
     @property
     def cycles_per_frame(self) -> int:
-        return self.storage_plan.cycles_per_frame(max(self.window.cycles_per_frame, self.leaving_cycles))
+        others = max(self.input.beats, self.window.cycles_per_frame, self.leaving_cycles)
+        return self.storage_plan.cycles_per_frame(others)
 
     @property
     def macs_per_frame(self) -> int:
@@ -259,6 +260,7 @@ class LayerPlan(Plan):
     def blocks(self, array: wiring.Component) -> dict[str, Any]:
         """New components to chain from the layer's input to its output, around the storage's MAC `array`."""
         return {
+            **self.algorithm_plan.ahead(),
             "window": WindowGenerator(self.window, family=self.family, skid=True),
             **self.algorithm_plan.before(),
             "mac": array,

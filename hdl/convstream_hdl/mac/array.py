@@ -76,21 +76,7 @@ class MacDatapath(wiring.Component):
             for total, offset in each("filter", zip(totals, offsets, strict=True))
         ]
 
-        queue = ResultQueue(
-            self.o.signature,
-            latency=plan.latency,
-            interval=plan.beats_per_pass,
-            wait=plan.sink_wait,
-            family=plan.family,
-        )
-        m.submodules.queue = queue
-        m.d.comb += [
-            beat.ready.eq(queue.room),
-            queue.reserve.eq(closing),
-            queue.i.valid.eq(delayed(m, closing, plan.latency, "closed", reset=True)),
-            *(queue.i.payload[lane].eq(total.value) for lane, total in enumerate(sums)),
-        ]
-        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        m.d.comb += beat.ready.eq(queue_results(m, plan, closing, [total.value for total in sums], self.o))
         return m
 
     def _dot_products(self, pipe: Pipeline, lanes: Any, weights: Sequence[Value]) -> list[Timed]:
@@ -109,6 +95,20 @@ class MacDatapath(wiring.Component):
             sums += scheme.sums(pipe, inputs[index :: plan.sets], own_rows, self.sum_type.bits)
         time = TABLE_LATENCY + scheme.latency
         return [Timed(pipe.at(total, time), time) for total in sums]
+
+
+def queue_results(m: Module, plan: MacPlan, closing: Value, sums: Sequence[Value], port: Any) -> Value:
+    """Queue `sums` for the output `port`, `plan.latency` cycles after each `closing`. Return whether there is room."""
+    m.submodules.queue = queue = ResultQueue(
+        port.signature, latency=plan.latency, interval=plan.beats_per_pass, wait=plan.sink_wait, family=plan.family
+    )
+    m.d.comb += [
+        queue.reserve.eq(closing),
+        queue.i.valid.eq(delayed(m, closing, plan.latency, "closed", reset=True)),
+        *(queue.i.payload[lane].eq(total) for lane, total in enumerate(sums)),
+    ]
+    wiring.connect(m, queue.o, wiring.flipped(port))
+    return queue.room
 
 
 def _accumulate(pipe: Pipeline, terms: list[Timed], step: Value, closing: Value, bits: int) -> list[Timed]:

@@ -41,7 +41,8 @@ class ConvNode(Node):
 
     @property
     def intake(self) -> int:
-        return window_intake(self.layer.window)
+        window = self.layer.window  # its beats may be wider than the layer's
+        return window_intake(window) * -(-self.layer.input.beats // window.input.beats)
 
     def lag(self, period: int) -> Lag:
         """An algorithm that works on tiles also holds some results back, until they make whole rows."""

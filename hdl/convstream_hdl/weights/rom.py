@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from ..cost import Parts
 from ..errors import ConvstreamError
-from ..mac import MacArray
 from ..mac.constants import Constants
 from ..mac.plan import HELD_BIAS_TYPE, narrowest_sums
 from ..requant.rule import per_filter
@@ -68,7 +67,7 @@ class ConvLayer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        array = MacArray(self.plan.mac, *self.plan.algorithm_plan.operands(self.weights, self.bias))
+        array = self.plan.algorithm_plan.built_in_array(self.weights, self.bias)
         chain(m, self.i, blocks := self.plan.blocks(array), self.o)
         if self.plan.runtime_size:
             m.d.comb += blocks["window"].size.eq(self.size)

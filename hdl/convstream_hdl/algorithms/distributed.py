@@ -1,0 +1,184 @@
+"""Convolution by distributed arithmetic: constant weights meet one bit plane of a patch in each cycle."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from amaranth import Cat, Value
+from amaranth.lib import wiring
+
+from ..cells.pipeline import fitted
+from ..cost import Parts
+from ..errors import ConvstreamError, check_int
+from ..mac.plan import MAX_MACS
+from ..mac.planes import PlaneArray, PlanePlan
+from ..params import Framing, ceil_div, divisors
+from ..params.framing import MAX_LANES, lane_stream
+from ..streams import RepackPlan
+from ..streams.chain import Rewire
+from ..streams.repack import repackers
+from ..window import WindowPlan
+from .algorithm import Algorithm, Integers
+
+if TYPE_CHECKING:
+    from ..layer import LayerPlan
+
+
+class Distributed(Algorithm):
+    """Each pixel is cut into planes ahead of the window generator, which takes them for so many more channels.
+
+        whole pixels -> planes -> window generator -> PlaneArray
+
+    So a patch comes plane by plane, and is never held whole. The generator can only pad all planes alike. It pads with
+    zeros, and the pixels are XORed with the pad value on the way in, which the array undoes.
+    """
+
+    names = ("distributed",)
+    name = "distributed"
+    in_logic = True
+
+    @classmethod
+    def refusal(cls, layer: "LayerPlan") -> str | None:
+        geometry, bits = layer.geometry, layer.input_type.bits
+        if not layer.storage.built_in:
+            return "weights that are built in, not loaded or tiled"
+        if layer.runtime_size:
+            return "a fixed image size"
+        if layer.windows > 1:
+            return f"windows 1, not {layer.windows}"
+        if max(geometry.patch, 2 * bits * geometry.channels) > MAX_LANES // 2:
+            return f"a patch of at most {MAX_LANES // 2:,} elements, and a pixel of at most {MAX_LANES // 4:,} bits"
+        if (weights := layer.filters * cls.dot_length(layer)) > MAX_MACS * bits // 2:
+            return f"at most {MAX_MACS * bits // 2:,} weights, not {weights:,}"
+        try:
+            geometry.replace(channels=geometry.channels * bits)
+        except ConvstreamError:
+            return f"an image that would be within the limits of size with {bits} times its channels"
+        return None
+
+    @classmethod
+    def dot_length(cls, layer: "LayerPlan") -> int:
+        return layer.geometry.patch // layer.groups
+
+    @classmethod
+    def only_foldings(cls, layer: "LayerPlan") -> tuple[list[int], int]:
+        """There is one for each number of planes, from single bits to halves."""
+        bits, length = layer.input_type.bits, cls.dot_length(layer)
+        planes = {ceil_div(bits, digit_bits) for digit_bits in range(1, bits)}
+        return sorted({ceil_div(length, count) for count in planes}), layer.filters
+
+    @cached_property
+    def array(self) -> PlanePlan:
+        layer, axes = self.layer, (self.layer.geometry.rows, self.layer.geometry.columns)
+        pads = layer.geometry.pad_mode == "constant" and any(axis.before or axis.after for axis in axes)
+        return PlanePlan(
+            length=self.dot_length(layer),
+            filters=layer.filters,
+            groups=layer.groups,
+            input_type=layer.input_type,
+            weight_type=layer.weight_type,
+            simd=layer.simd,
+            pe=layer.filters,
+            weights=layer.weights,
+            key=layer.pad_value - layer.input_type.min if pads else 0,
+            family=layer.family,
+        )
+
+    @property
+    def cycles(self) -> int:
+        return self.array.cycles * self.pixel_slots
+
+    @property
+    def pace(self) -> int:
+        return max(self.cycles, self.layer.period)
+
+    @cached_property
+    def input(self) -> Framing:
+        layer = self.layer
+        kind = layer.input_type
+        check_int(f"pad_value for {kind} input", layer.pad_value, kind.min, kind.max)
+        return Framing(layer.geometry.in_shape, layer.input_lanes(preferred=1), kind)
+
+    @property
+    def _digits(self) -> int:
+        """The digits in a record of the input."""
+        return self.input.record * self.array.beats_per_pass
+
+    @cached_property
+    def window(self) -> WindowPlan:
+        """The generator takes as few planes a beat as keep up."""
+        geometry, planes = self.layer.geometry, self.array.beats_per_pass
+        channels, period = geometry.channels, max(self.pace, self.input.beats)
+        all_planes = geometry.rows.size * geometry.columns.size * planes
+        at_once = next((n for n in divisors(planes) if all_planes // n <= period), self._digits // channels)
+        return WindowPlan(
+            geometry=geometry.replace(channels=channels * planes),
+            element=self.array.digit_type,
+            lanes=geometry.patch,
+            in_lanes=channels * at_once,
+            block=channels,
+            split=True,
+            interleave=self.layer.groups,
+            period=period,
+        )
+
+    @cached_property
+    def mac(self) -> PlanePlan:
+        layer = self.layer
+        wait = layer.repack.wait(self.array.beats_per_pass, layer.requant.steps if layer.requant else 1)
+        return replace(self.array, sink_wait=max(wait, layer.sink_wait), modulo=layer.sums)
+
+    @property
+    def out_lanes(self) -> int:
+        return self.layer.filters
+
+    @property
+    def pixel_slots(self) -> int:
+        return self.layer.geometry.windows
+
+    @property
+    def held_share(self) -> float:
+        """Each of the two repackers ahead of the window generator holds a record of the input."""
+        return 2 * self._gather.in_beats / self.input.beats
+
+    @property
+    def _gather(self) -> RepackPlan:
+        return RepackPlan(self.input.type, self.input.record, self.input.lanes, self.input.record)
+
+    @property
+    def _scatter(self) -> RepackPlan:
+        return RepackPlan(self.array.digit_type, self._digits, self._digits, self.window.input.lanes)
+
+    def parts(self) -> Parts:
+        yield from (self._gather, self._scatter)
+
+    def operands(self, weights: Integers, bias: Integers) -> tuple[Integers, Integers]:
+        return self.layer.weight_rows(weights), bias
+
+    def built_in_array(self, weights: Integers, bias: Integers) -> wiring.Component:
+        return PlaneArray(self.mac, *self.operands(weights, bias))
+
+    def ahead(self) -> dict[str, Any]:
+        whole, digits = (
+            lane_stream(self.input.type, self.input.record),
+            lane_stream(self._scatter.element, self._digits),
+        )
+        return {
+            **repackers("pixels", [self._gather]),
+            "cut": Rewire(whole, digits, self._cut),
+            **repackers("planes", [self._scatter]),
+        }
+
+    def _cut(self, pixels: Any) -> Value:
+        """Each pixel's planes, the lowest first. Inverting the sign bit takes the type's minimum away."""
+        array, channels = self.array, self.layer.geometry.channels
+        planes, digit_bits, inverted = array.beats_per_pass, array.digit_type.bits, array.key ^ -array.input_type.min
+        coded = [
+            fitted(x.as_unsigned() ^ inverted if inverted else x.as_unsigned(), planes * digit_bits) for x in pixels
+        ]
+        return Cat(
+            x.word_select(plane, digit_bits)
+            for first in range(0, len(coded), channels)
+            for plane in range(planes)
+            for x in coded[first : first + channels]
+        )
