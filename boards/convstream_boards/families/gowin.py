@@ -5,6 +5,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -80,6 +81,10 @@ _PLLS = {
     "GW2AR-LV18QN88C8/I7": _Pll((3, 500), detector_range=(3, 500), vco_range=(500, 1250), output_range=(3.91, 625)),
 }
 """By part, since the limits differ from one die and speed grade to the next."""
+LONE_FLIP_FLOPS = 0.55
+"""About this share of flip-flops follow no LUT."""
+PLACEABLE = 0.85
+"""The share of LUTs that can be used, since two neighbours must share their kind, their enable and their reset."""
 
 
 class Gowin(VendorFamily):
@@ -120,6 +125,11 @@ class Gowin(VendorFamily):
     goal_mhz = 150.0
     # The open tools' timing of these chips is incomplete, and boards are reported to fail at 0.8 of its clock.
     trusted_share = 0.7
+
+    def logic_load(self, used: Resources, capacity: Resources) -> dict[str, float]:
+        """A flip-flop takes its input from the LUT beside it, so one that follows no logic uses up that LUT."""
+        luts = round((used.luts + LONE_FLIP_FLOPS * used.flip_flops) / PLACEABLE)
+        return super().logic_load(replace(used, luts=luts), capacity)
 
     def pll(self, platform: Any) -> Pll | None:
         return _PLLS.get(platform.part)

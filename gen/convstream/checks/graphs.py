@@ -5,7 +5,7 @@ from typing import Any
 
 from ..models.finishing import finish
 from ..models.graph import Graph
-from ..models.planner import OBJECTIVES, Planner
+from ..models.planner import OBJECTIVES, Choice, Planner
 from ..models.storing import stored
 from ..operators.core.draw import Draw
 from ..operators.core.hosted import Port
@@ -15,6 +15,11 @@ MOST_MULTIPLIERS = 40
 """A larger network takes too long to simulate, so its period is made longer."""
 _FURTHER_OUTPUT_SHARE = 0.25
 """The chance of a second output, and then that of a third."""
+_IN_LOGIC_SHARE = 0.3
+"""The chance that a network is planned as for a full chip, with some of its layers multiplying in logic."""
+_SLOWEST_SHARE = 0.3
+_MOST_SLOWEST_PERIOD = 5000
+"""The chance that a network runs at its slowest, where its layers are compact, if that takes no longer than this."""
 _PERIOD_SPREAD = 64
 """Periods run from a pixel a cycle to this many times slower."""
 
@@ -44,4 +49,10 @@ def network(random: Random) -> dict[str, Any]:
         plan.multipliers > MOST_MULTIPLIERS and period < planner.slowest
     ):
         period += period // 2 + 1
-    return {"period": period, "minimize": minimize, "luts_per_block_ram": random.choice([0, 20, 500])} | stored(graph)
+    choice = Choice(period, minimize, random.choice([0, 20, 500]))
+    if random.random() < _IN_LOGIC_SHARE:
+        shares = tuple(random.choice([0, MOST_MULTIPLIERS]) for _ in graph.layers)
+        choice = choice._replace(layer_multipliers=shares, layer_periods=(period,) * len(shares))
+    elif random.random() < _SLOWEST_SHARE and planner.slowest <= _MOST_SLOWEST_PERIOD:
+        choice = choice._replace(period=planner.slowest)
+    return choice._asdict() | stored(graph)

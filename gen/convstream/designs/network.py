@@ -62,7 +62,7 @@ class NetworkDesign(Design):
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.outputs[0], plan.cycles_per_frame, plan.multipliers
         self.most_latency = plan.most_latency
-        self.request, self._choices = request, choice._asdict()
+        self.request, self._choices = request, {name: value for name, value in choice._asdict().items() if value}
         super().__init__(StreamOptions(**options.given(StreamOptions)), target=planner.family.name)
 
     @property
@@ -78,9 +78,12 @@ class NetworkDesign(Design):
         request, period = stored.pop("request", {}), stored.pop("period")
         minimize = stored.pop("minimize" if "minimize" in stored else "sparing")  # as format 1 called it
         price = check_int("luts_per_block_ram", stored.pop("luts_per_block_ram", 0), 0, 1 << 32)
+        shares = [tuple(stored.pop(name, ())) for name in ("layer_multipliers", "layer_periods")]
         budget = Budget(**request, target=options.target)
         planner = Planner(restored(**stored), budget.target, budget.family)
-        choice = Choice(check_int("period", period, 1, 1 << 62), check_choice("minimize", minimize, OBJECTIVES), price)
+        choice = Choice(
+            check_int("period", period, 1, 1 << 62), check_choice("minimize", minimize, OBJECTIVES), price, *shares
+        )
         return cls(planner, request, choice, options)
 
     def datapath(self) -> Network:

@@ -17,6 +17,8 @@ from .model import estimate
 MAX_CELLS = 10**8
 """More LUTs or block RAMs than any chip has."""
 
+ROUTABLE = {"LUTs": 0.65, "flip-flops": 0.8}
+"""The share of a chip's LUTs, and of its flip-flops, up to which products in logic are added for speed."""
 _PRICE_STEP = 1.25
 _PRICE_STEPS = 20
 
@@ -61,7 +63,7 @@ class Budget:
     multipliers: int | None
     """The most DSPs to spend."""
     luts: int | None
-    """The most LUTs to spend, by the estimate."""
+    """The most LUTs to spend, by the estimate. With no DSP and no board, it defaults to what a typical chip routes."""
     block_rams: int | None
     target: str
     """The name of the family to generate for, which may be generic."""
@@ -100,6 +102,8 @@ class Budget:
             "mhz": check_rate("mhz", usual_mhz if mhz is None else mhz),
             "fixes_clock": board is not None or mhz is not None,
         }
+        if multipliers == 0 and board is None and luts is None:
+            fields["luts"] = round(ROUTABLE["LUTs"] * vendor_family(family).typical_chip.luts)
         for name, value in fields.items():
             object.__setattr__(self, name, value)
 
@@ -121,6 +125,18 @@ class Budget:
         if self.multipliers is not None:
             return self.multipliers
         return vendor_family(self.family).typical_chip.dsps if self.limits_size and self.fps is None else MAX_MACS
+
+    @property
+    def multiplies_in_logic(self) -> bool:
+        """Whether LUTs are limited, and so may be spent on the products that get no DSP."""
+        return self.board is not None or self.luts is not None
+
+    def is_routable(self, design: Resources) -> bool:
+        """Whether a design leaves the board's chip the room that dense arithmetic in logic needs to be routed."""
+        if self.board is None:
+            return True
+        loads = vendor_family(self.family).logic_load(design, self.board.capacity)
+        return all(share <= ROUTABLE.get(what, ROUTABLE["LUTs"]) for what, share in loads.items())
 
     def frame_rate(self, cycles: int) -> float:
         return self.mhz * 1e6 / cycles

@@ -1,21 +1,24 @@
 """Choosing every layer's parallelism, so that all take about the same time for a frame."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from math import prod
-from typing import NamedTuple
+from math import inf, prod
+from typing import Any, NamedTuple
 
 from convstream_boards import Resources
 from convstream_boards.families import family_for
 from convstream_hdl import ConvstreamError, Family, Framing
 from convstream_hdl.cost import Plan
-from convstream_hdl.network import NetworkPlan
+from convstream_hdl.network import NetworkPlan, Node
 from convstream_hdl.params import divisors
 from convstream_hdl.params.framing import MAX_LANES
 
 from ..estimate import estimate
 from ..estimate.budget import area
-from ..operators.core.layer import Site, Tensor
+from ..operators.core.layer import Layer, Site
+from .allocation import allocate
 from .graph import Graph
 
 OBJECTIVES = ("multipliers", "area")
@@ -31,6 +34,10 @@ class Choice(NamedTuple):
     """One of OBJECTIVES."""
     luts_per_block_ram: int = 0
     """The LUTs that are spent to save a block RAM."""
+    layer_multipliers: tuple[int, ...] = ()
+    """If layers may multiply in logic, each one's share of the DSPs. It then minimizes its logic, not `minimize`."""
+    layer_periods: tuple[int, ...] = ()
+    """With `layer_multipliers`, each layer's own period, which is shorter where that cuts the latency."""
 
 
 class Planner:
@@ -41,33 +48,84 @@ class Planner:
 
     def __init__(self, graph: Graph, target: str, estimated_on: str) -> None:
         self.graph, self.family, self.estimated_on = graph, family_for(target), estimated_on
+        self._tensors = list(graph.tensors)
         self._plans: dict[Choice, NetworkPlan | None] = {}
+        self._options: dict[tuple[int, int, int, int], dict[int, tuple[float, Node]]] = {}
 
-    def at(self, period: int, minimize: str, luts_per_block_ram: int = 0) -> NetworkPlan | None:
-        """The least hardware that takes at most `period` cycles for a frame, if any does."""
-        if (choice := Choice(period, minimize, luts_per_block_ram)) not in self._plans:
+    def at(self, period: int, minimize: str, *more: Any) -> NetworkPlan | None:
+        """The least hardware that takes at most `period` cycles for a frame, if any does. The rest is as in Choice."""
+        if (choice := Choice(period, minimize, *more)) not in self._plans:
             self._plans[choice] = self._plan(choice)
         return self._plans[choice]
 
-    def _plan(self, choice: Choice) -> NetworkPlan | None:
-        streams, nodes, graph, period = [], [], self.graph, choice.period
-        family = replace(self.family, luts_per_block_ram=choice.luts_per_block_ram)
-        price = partial(self._price, choice.minimize, family)
-        for tensor in graph.tensors:
-            if (framing := _framing(tensor, period)) is None:
+    def shared(self, choice: Choice, dsps: int) -> Choice | None:
+        """`choice` with `dsps` shared among the layers so that they take the least logic, if any share will do."""
+        periods, prices = choice.layer_periods or (choice.period,) * len(self.graph.layers), []
+        for index, period in enumerate(periods):
+            if not (options := self.options(choice, index, period)):
                 return None
-            streams.append(framing)
-        for number, layer in enumerate(graph.layers, 1):
-            inputs = tuple(streams[source] for source in layer.sources)
-            try:
-                node = layer.lower(Site(inputs, streams[number], period, family, price))
-            except ConvstreamError as error:
-                raise ConvstreamError(f"layer {number} ({layer.title}, {layer.name!r}): {error}") from None
-            if node is None or node.cycles > period:
+            prices.append({count: price for count, (price, _) in options.items()})
+        shares = allocate(prices, dsps)
+        return None if shares is None else choice._replace(layer_multipliers=tuple(shares), layer_periods=periods)
+
+    def options(self, choice: Choice, index: int, period: int) -> dict[int, tuple[float, Node]]:
+        """For each number of DSPs, the least area without them, and the node that has it, for a layer at `period`."""
+        if (key := (choice.period, choice.luts_per_block_ram, index, period)) not in self._options:
+            family = self._family(choice, long_wires=True)
+            best: dict[int, tuple[float, Node]] = {}
+            with self._naming(index) as layer:
+                site = self._site(index, choice.period, family, "logic")
+                for node in layer.options(replace(site, period=period)) if site else ():
+                    found = self._price("logic", family, node)[1], node
+                    if node.cycles <= period and found[0] < best.get(node.multipliers, (inf,))[0]:
+                        best[node.multipliers] = found
+            self._options[key] = best
+        return self._options[key]
+
+    def _plan(self, choice: Choice) -> NetworkPlan | None:
+        graph, nodes = self.graph, []
+        family = self._family(choice, long_wires=bool(choice.layer_multipliers))
+        for index in range(len(graph.layers)):
+            if (node := self._node(choice, index, family)) is None or node.cycles > choice.period:
                 return None
             nodes.append(node)
-        sources = tuple(layer.sources for layer in graph.layers)
-        return NetworkPlan(streams[0], tuple(nodes), sources, graph.outputs, family)
+        sources, taken = tuple(layer.sources for layer in graph.layers), self._framing(0, choice.period)
+        return NetworkPlan(taken, tuple(nodes), sources, graph.outputs, family) if taken else None
+
+    def _node(self, choice: Choice, index: int, family: Family) -> Node | None:
+        if choice.layer_multipliers:
+            options = self.options(choice, index, choice.layer_periods[index])
+            most = max(choice.layer_multipliers[index], min(options, default=0))
+            within = [each for dsps, each in options.items() if dsps <= most]
+            return min(within, key=lambda each: each[0])[1] if within else None
+        with self._naming(index) as layer:
+            site = self._site(index, choice.period, family, choice.minimize)
+            return layer.lower(site) if site else None
+
+    def _family(self, choice: Choice, *, long_wires: bool) -> Family:
+        return replace(self.family, luts_per_block_ram=choice.luts_per_block_ram, long_wires=long_wires)
+
+    def _site(self, index: int, period: int, family: Family, minimize: str) -> Site | None:
+        """The place of `graph.layers[index]`, if its streams can keep `period`."""
+        streams = [self._framing(number, period) for number in (*self.graph.layers[index].sources, index + 1)]
+        price = partial(self._price, minimize, family)
+        carried = [stream for stream in streams if stream]
+        return Site(tuple(carried[:-1]), carried[-1], period, family, price) if all(streams) else None
+
+    def _framing(self, number: int, period: int) -> Framing | None:
+        """Stream `number` with the fewest lanes that divide the channels and carry a frame in `period` cycles."""
+        tensor = self._tensors[number]
+        lanes = next((n for n in divisors(tensor.shape[-1]) if prod(tensor.shape) <= n * period), None)
+        return Framing(tensor.shape, lanes, tensor.type) if lanes and lanes <= MAX_LANES else None
+
+    @contextmanager
+    def _naming(self, index: int) -> Iterator[Layer]:
+        """Give a layer, and put its name into any refusal."""
+        layer = self.graph.layers[index]
+        try:
+            yield layer
+        except ConvstreamError as error:
+            raise ConvstreamError(f"layer {index + 1} ({layer.title}, {layer.name!r}): {error}") from None
 
     def smallest(self) -> NetworkPlan:
         """The plan with the fewest multipliers."""
@@ -82,11 +140,9 @@ class Planner:
 
     def _price(self, minimize: str, family: Family, plan: Plan | int) -> tuple[float, ...]:
         size = Resources(dsps=plan) if isinstance(plan, int) else estimate(plan, self.estimated_on, family)
+        if minimize == "logic":
+            # The DSPs are shared out apart, and block RAM is worth only its price, which rises when it is short.
+            luts, flip_flops = (n + size.block_rams * family.luts_per_block_ram for n in (size.luts, size.flip_flops))
+            size = Resources(luts, flip_flops)
         multipliers = size.dsps + (0 if isinstance(plan, int) else plan.multipliers_in_logic)
         return multipliers if minimize == "multipliers" else 0, area(size, self.estimated_on, family.luts_per_block_ram)
-
-
-def _framing(tensor: Tensor, period: int) -> Framing | None:
-    """The stream with the fewest lanes that divide the channels and carry a frame in `period` cycles."""
-    lanes = next((n for n in divisors(tensor.shape[-1]) if prod(tensor.shape) <= n * period), None)
-    return Framing(tensor.shape, lanes, tensor.type) if lanes and lanes <= MAX_LANES else None

@@ -1,6 +1,8 @@
 """Searching for the period, and the price of block RAM, at which a network best suits a budget."""
 
 from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 
 from convstream_boards import Resources
@@ -19,6 +21,11 @@ _HOPELESS_LOAD = 1.25
 """The slowest plan is nearly the smallest. If it needs this much of some resource, no faster one is tried."""
 _NEAR = 64
 """Once the fastest period is known to one part in this many, the search asks only whether anything beats its best."""
+_MIXED = "logic"
+"""Stands beside OBJECTIVES for plans in which the DSPs are shared out, and other products are made in logic."""
+_MOST_HASTENED = 8
+_LEAST_GAIN = 0.02
+"""A layer's speed is doubled at most so many times in all, and only to cut the latency by at least this share."""
 
 
 def search(planner: Planner, budget: Budget) -> Choice:
@@ -33,23 +40,29 @@ class _Search:
         self.slowest = Choice(planner.slowest, OBJECTIVES[0], self.prices[0])
 
     def best(self) -> Choice:
-        budget, every_price, hopeless = self.budget, self.prices, False
+        budget, every_price, hopeless, mixes = self.budget, self.prices, False, False
         if budget.limits_size:
             # A model that needs a high price to fit at all may go two steps further, to fit at some speed.
-            thrifty = self._trading(self.slowest)
+            thrifty = self._trading(self.slowest._replace) or self.slowest
             self.prices = self.prices[: max(_USUAL_PRICES, self.prices.index(thrifty.luts_per_block_ram) + 3)]
             hopeless = max(budget.load(self._size(thrifty)).values()) > _HOPELESS_LOAD
-        if budget.period is not None and (smallest := self._smallest(min(budget.period, self.slowest.period))):
-            return smallest
+            without_dsps = replace(self._size(thrifty), dsps=0)
+            mixes = budget.multiplies_in_logic and budget.allows(without_dsps) and budget.is_routable(without_dsps)
+        if budget.period is not None:
+            period = min(budget.period, self.slowest.period)
+            if smallest := self._smallest(period) or (self._allowed(period, _MIXED) if mixes else None):
+                return smallest
         best = None
+        if mixes:
+            best = self._fastest(_MIXED, None)
         for minimize in reversed(OBJECTIVES if budget.limits_size else OBJECTIVES[:1]):
-            best = None if hopeless else self._fastest(minimize, best)
+            best = best if hopeless else self._fastest(minimize, best)
         if best is None:
             plans = [self._plan(self.slowest._replace(luts_per_block_ram=price)) for price in every_price[::3]]
             raise ConvstreamError(misfit(self.planner.graph, plans, budget))
         if budget.period is not None and (cycles := self._plan(best).cycles_per_frame) > budget.period:
             raise ConvstreamError(budget.too_slow("model", cycles))
-        return best
+        return self._hastened(best) if best.layer_multipliers else best
 
     def _plan(self, choice: Choice) -> NetworkPlan:
         plan = self.planner.at(*choice)
@@ -59,31 +72,62 @@ class _Search:
     def _size(self, choice: Choice) -> Resources:
         return estimate(self._plan(choice), self.budget.family)
 
-    def _trading(self, choice: Choice) -> Choice:
-        """`choice` at the lowest price at which it no longer lacks only block RAM, or else at the highest."""
+    def _trading(self, priced: Callable[..., Choice | None], lowest: int = 0) -> Choice | None:
+        """What `priced` gives at the first price from `lowest` up at which it no longer lacks only block RAM."""
 
         def settled(price: int) -> bool:
-            return not self.budget.lacks_only_block_ram(self._size(choice._replace(luts_per_block_ram=price)))
+            choice = priced(luts_per_block_ram=price)
+            return choice is None or not self.budget.lacks_only_block_ram(self._size(choice))
 
-        if settled(choice.luts_per_block_ram):
-            return choice
-        last = len(self.prices) - 1
-        index = bisect_left(self.prices, True, 1, last, key=settled) if settled(self.prices[last]) else last
-        return choice._replace(luts_per_block_ram=self.prices[index])
+        index, last = lowest, len(self.prices) - 1
+        if not settled(self.prices[lowest]):
+            index = (
+                bisect_left(self.prices, True, lowest + 1, last, key=settled) if settled(self.prices[last]) else last
+            )
+        return priced(luts_per_block_ram=self.prices[index])
 
-    def _allowed(self, period: int, minimize: str, price: int = 0) -> Choice | None:
-        """An allowed plan that keeps `period`, with no higher a price than it needs, from `price` up."""
-        choice = Choice(period, minimize, price or self.prices[0])
-        plan = self.planner.at(*choice)
-        if plan is None or plan.multipliers > self.budget.most_multipliers:
-            return None
-        if not self.budget.limits_size:
-            return choice if plan.multipliers + plan.multipliers_in_logic <= self.budget.most_multipliers else None
-        choice = self._trading(choice)
-        return choice if self.budget.allows(self._size(choice)) else None
+    def _allowed(self, period: int, minimize: str, lowest: int = 0) -> Choice | None:
+        """An allowed plan that keeps `period`, with no higher a price than it needs, from number `lowest` up."""
+        budget, most = self.budget, self.budget.most_multipliers
+
+        def priced(luts_per_block_ram: int) -> Choice | None:
+            if minimize == _MIXED:
+                return self.planner.shared(Choice(period, OBJECTIVES[-1], luts_per_block_ram), most)
+            plan = self.planner.at(*(choice := Choice(period, minimize, luts_per_block_ram)))
+            in_logic = 0 if budget.limits_size or plan is None else plan.multipliers_in_logic
+            return choice if plan and plan.multipliers + in_logic <= most else None
+
+        if not budget.limits_size:
+            return priced(self.prices[lowest])
+        choice = self._trading(priced, lowest)
+        return choice if choice and self._fits(choice) else None
+
+    def _fits(self, choice: Choice) -> bool:
+        size = self._size(choice)
+        return self.budget.allows(size) and (not choice.layer_multipliers or self.budget.is_routable(size))
+
+    def _hastened(self, choice: Choice) -> Choice:
+        """Spend what is left of the budget on the layers whose speed cuts the latency most for its area."""
+        for _ in range(_MOST_HASTENED):
+            plan, offers = self._plan(choice), []
+            for index, node in enumerate(plan.nodes):
+                period = node.cycles // 2
+                if not period or not (options := self.planner.options(choice, index, period)):
+                    continue
+                # The DSPs are shared anew afterwards, so the layer is judged by its option with the fewest.
+                price, faster = options[min(options)]
+                nodes = (*plan.nodes[:index], faster, *plan.nodes[index + 1 :])
+                if (gain := plan.latency - replace(plan, nodes=nodes).latency) > _LEAST_GAIN * plan.latency:
+                    periods = (*choice.layer_periods[:index], period, *choice.layer_periods[index + 1 :])
+                    offers.append((price / gain, choice._replace(layer_periods=periods)))
+            shared = (self.planner.shared(offer, self.budget.most_multipliers) for _, offer in sorted(offers))
+            if (better := next((each for each in shared if each and self._fits(each)), None)) is None:
+                break
+            choice = better
+        return choice
 
     def _smallest(self, period: int) -> Choice | None:
-        prices = self.prices[0], self.prices[_USUAL_PRICES - 1]
+        prices = 0, _USUAL_PRICES - 1
         allowed = (self._allowed(period, minimize, price) for price in prices for minimize in reversed(OBJECTIVES))
         return min(filter(None, allowed), key=lambda each: area(self._size(each), self.budget.family), default=None)
 

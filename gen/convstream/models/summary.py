@@ -96,6 +96,7 @@ def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
     facts |= {
         "cycles per frame": f"{cycles:,}, set by the layers marked <",
         "frames a second": f"{budget.frame_rate(cycles):,.6g} at {budget.mhz:g} MHz" + _link(plan, budget),
+        "latency": f"about {plan.latency:,} cycles, {plan.latency / budget.mhz:,.1f} us",
         "multipliers": str(plan.multipliers),
         "estimate": f"{estimate(plan, budget.family)} on {budget.family}",
     }

@@ -1,6 +1,6 @@
 """Convolutions: plain, grouped and depthwise, over one or two axes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import gcd, prod
@@ -53,7 +53,7 @@ class Conv(Layer):
 
     @property
     def slowest_period(self) -> int:
-        return max(super().slowest_period, self.weights[0].size * prod(self.output.shape))
+        return super().slowest_period + self.weights[0].size * prod(self.output.shape)
 
     def compute(self, *inputs: Integers) -> Integers:
         pad_value, placement = self.pad_value - self.zero, self.geometry.placement()
@@ -66,6 +66,12 @@ class Conv(Layer):
         return {}
 
     def lower(self, site: Site) -> Node | None:
+        return self._search(site).cheapest(site)
+
+    def options(self, site: Site) -> Iterable[Node]:
+        return list(self._search(site).options(site)) or super().options(site)
+
+    def _search(self, site: Site) -> FoldingSearch:
         if site.family.name not in self._searches:
             plan = LayerPlan(
                 geometry=self.geometry,
@@ -80,7 +86,7 @@ class Conv(Layer):
             # The hardware multiplies the inputs as they are, so the zero point's share goes into the bias.
             bias = self.bias - self.zero * self.weights.sum(axis=(1, 2, 3))
             self._searches[site.family.name] = FoldingSearch(plan, self.weights, bias)
-        return self._searches[site.family.name].cheapest(site)
+        return self._searches[site.family.name]
 
     def simplified(self, layers: Sequence[Layer], readers: Mapping[int, int]) -> Layer:
         return with_pad(self, layers[self.sources[0]])

@@ -64,6 +64,10 @@ class Family:
     """The LUTs that a design spends to save one block RAM, by building small memories from logic and by packing
     weights. With 0 it spends none. A planner that is short of block RAM uses a copy of its family with more."""
 
+    long_wires: bool = False
+    """Whether the design fills a chip, so that DSPs and block RAMs may lie far from their logic. Products and rows of
+    weights then get a register of their own for the way."""
+
     @property
     def cells(self) -> "Family":
         """The family that supplies `products` and `block_ram`."""
@@ -82,7 +86,7 @@ class Family:
 
     def multiply_latency(self, a_bits: int, b_bits: int) -> int:
         """The cycles that `multiply` takes: those of the DSP, and of the tree that adds the partial products."""
-        return self.LATENCY + ceil_log2(self.limbs(a_bits, b_bits))
+        return self.LATENCY + self.long_wires + ceil_log2(self.limbs(a_bits, b_bits))
 
     def multiply(self, pipe: Pipeline, pairs: Sequence[tuple[Timed, Timed]]) -> list[Timed]:
         """Products of signed operands of any width. Operands too wide for one DSP are cut into limbs."""
@@ -96,7 +100,8 @@ class Family:
         terms: list[list[Timed]] = [[] for _ in pairs]
         products = self.cells.products(pipe.m, [(a, b) for _, _, a, b in parts])
         for (index, shift, _, _), product in zip(parts, products, strict=True):
-            terms[index].append(Timed(product.shift_left(shift), time + self.LATENCY))
+            arrived = delayed(pipe.m, product, int(self.long_wires), "product")
+            terms[index].append(Timed(arrived.shift_left(shift), time + self.LATENCY + self.long_wires))
         return [pipe.sum(own, len(a.value) + len(b.value)) for own, (a, b) in zip(terms, pairs, strict=True)]
 
     def products(self, m: Module, pairs: Sequence[tuple[Value, Value]]) -> list[Value]:

@@ -55,6 +55,8 @@ class LayerPlan(Plan):
     """One of ALGORITHM_NAMES. Here `auto` chooses a way to multiply; only `foldings` also tries Winograd's."""
     use_dsps: bool = True
     """If this is False, the requantizer multiplies in logic, and so does the MAC array wherever some scheme can."""
+    array_in_logic: bool = False
+    """Whether the MAC array multiplies in logic even though the requantizer may use DSPs."""
     storage: Storage = Rom()  # noqa: RUF009 (it is immutable)
     """Where the weights are kept: `Rom()`, `Loaded()` or `Tiled(tile)`."""
     requantization: Requantization | None = None

@@ -50,7 +50,11 @@ class WeightRomPlan(Plan):
     @property
     def packing(self) -> Packing | None:
         """The packing that saves the most, at the family's price for a block RAM, if any saves."""
-        return _cheapest(self.width, self.depth, self.family)[1] if self.family.luts_per_block_ram else None
+        width, depth, family = self.width, self.depth, self.family
+        packing = _cheapest(width, depth, family)[1] if family.luts_per_block_ram else None
+        if packing is None and family.long_wires and not family.keeps_in_logic(width, depth, rom=True):
+            return Packing(1, 1 << ceil_log2(depth), 0)  # for the sake of the register behind the banks
+        return packing
 
     @property
     def price(self) -> float:

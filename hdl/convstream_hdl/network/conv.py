@@ -1,5 +1,6 @@
 """A convolution as a layer of a network."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,12 @@ from numpy.typing import NDArray
 
 from ..cost import Parts
 from ..layer import LayerPlan
+from ..params import ceil_div
 from ..streams import RepackPlan
 from ..streams.repack import repackers
 from .lag import Lag, data_lag, window_intake, window_lag
-from .nodes import PIPELINE_CYCLES, Node
+from .latency import Times, paced, window_times
+from .nodes import PIPELINE_CYCLES, USUAL_PIPELINE_CYCLES, Node
 
 _PIXEL_STAGES = 3
 """The stages that can each hold a window for its whole time: replaying its patch, summing, and requantizing."""
@@ -48,6 +51,20 @@ class ConvNode(Node):
         """An algorithm that works on tiles also holds some results back, until they make whole rows."""
         stages = _PIXEL_STAGES / self.layer.window.geometry.windows + self.layer.algorithm_plan.held_share
         return Lag(data_lag(self.layer.geometry), window_lag(self.layer.window) + stages + PIPELINE_CYCLES / period)
+
+    def output_times(self, inputs: Sequence[Times]) -> Times:
+        """A window waits for its last pixel and for the array. Its results then leave at the requantizer's pace."""
+        layer, windows = self.layer, self.layer.window.geometry
+        summed = paced(window_times(inputs[0], windows), max(layer.mac_cycles, layer.window.cycles_per_frame))
+        rows, columns = (
+            np.arange(pixels) // ceil_div(pixels, tiles)
+            for pixels, tiles in zip(layer.geometry.out_size, windows.out_size, strict=True)
+        )
+        ready = summed.reshape(windows.out_size)[np.ix_(rows, columns)].ravel()
+        # A pixel's first sums are requantized while its last are formed.
+        overlap = layer.leaving_cycles / len(ready) * (1 - 1 / layer.mac.passes) if len(ready) == len(summed) else 0
+        registers = USUAL_PIPELINE_CYCLES + layer.mac.latency + (layer.requant.latency if layer.requant else 0)
+        return paced(ready - overlap, layer.leaving_cycles) + registers
 
     def facts(self) -> dict[str, Any]:
         layer = self.layer

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
 from typing import Any
 
+import numpy as np
 from amaranth import Module, Value
 from amaranth.lib import stream
 
@@ -14,9 +16,12 @@ from ..streams import RepackPlan, chain
 from ..streams.repack import repackers
 from .flow import join
 from .lag import Lag
+from .latency import Times, by_share, paced
 
 PIPELINE_CYCLES = 96
 """More than the registers from any layer's input to its output, with the steps of a serial requantizer."""
+USUAL_PIPELINE_CYCLES = 15
+"""About the registers on the way through a layer, apart from those of a MAC array and a requantizer."""
 
 
 def is_one_pixel(framing: Framing) -> bool:
@@ -81,6 +86,13 @@ class Node(Plan):
         example, an input that is all taken from time a to time b of each frame has Lag(b - 1, a).
         """
         return Lag()
+
+    def output_times(self, inputs: Sequence[Times]) -> Times:
+        """An estimate of when each output pixel passes, given the same for each input, with no sink in the way."""
+        lag = self.lag(1 << 62)  # the part of the lag that does not come from registers
+        pixels, lead = prod(self.output.shape[:2]), (lag.least + lag.most) / 2
+        ready = [by_share(paced(times, self.cycles), pixels, lead) for times in inputs]
+        return paced(reduce(np.maximum, ready), self.output.beats) + USUAL_PIPELINE_CYCLES
 
     def facts(self) -> dict[str, Any]:
         """More entries for this layer's row of the plan's table."""

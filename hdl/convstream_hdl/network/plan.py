@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from math import ceil
+from math import ceil, prod
+
+import numpy as np
 
 from ..cells import GENERIC, Family
 from ..cost import Logic, Parts, Plan
@@ -10,6 +12,7 @@ from ..params import Framing
 from ..streams import Fifo, FifoPlan, skid_parts
 from .flow import SLOW
 from .lag import Lag
+from .latency import paced
 from .nodes import Node, is_one_pixel
 
 _FIFO_SLACK = Fifo.LATENCY + 4
@@ -122,6 +125,14 @@ class NetworkPlan(Plan):
                 behind[origin] = reduce(Lag.later if in_step else Lag.either, paces) + own
             lags.append(behind)
         return lags
+
+    @cached_property
+    def latency(self) -> int:
+        """An estimate of the cycles from a frame's first input beat to its last output beat, in an empty network."""
+        times = [paced(np.zeros(prod(self.input.shape[:2])), self.input.beats)]
+        for node, sources in zip(self.nodes, self.sources, strict=True):
+            times.append(node.output_times([times[source] for source in sources]))
+        return round(max(times[number][-1] for number in self.output_streams))
 
     @property
     def most_latency(self) -> int:

@@ -1,5 +1,6 @@
 """The smallest requantizer, for a layer that has some forty cycles for each value."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,46 @@ FIRST_BIT = 1 + Ram.LATENCY
 """The step in which bit 0 of the factor is used. Step 0 takes the value, and step 1 asks for that bit."""
 MOST_STEPS = 64
 """Networks allow a requantizer this long for a value."""
+
+
+class FilterConstants(ABC):
+    """Where a serial requantizer gets the constants of the filter that it is working on."""
+
+    @abstractmethod
+    def factor_bits(self, m: Module, steps: Loops) -> list[Value]:
+        """For each row of `scaling.factors`, bit n of the factor in step FIRST_BIT + n, and then zeros."""
+
+    @abstractmethod
+    def extra_shift(self, m: Module, giving: Value) -> Value:
+        """The filter's entry of `extra_shifts`, from step 2 on. `giving` is high in a value's last step."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Tables(FilterConstants, Plan):
+    """A ROM with a row for each bit of each filter's factors, and a ROM of shifts."""
+
+    plan: "RequantPlan"
+
+    def parts(self) -> Parts:
+        scaling, filters = self.plan.scaling, self.plan.rule.filters
+        for width, rows in (len(scaling.factors), filters * scaling.bits), (self.plan.barrel_stages, filters):
+            if width:
+                yield Memory("tables", width, rows, rom=True)
+                yield Logic.COUNTER, rows.bit_length()
+
+    def factor_bits(self, m: Module, steps: Loops) -> list[Value]:
+        scaling = self.plan.scaling
+        table = np.array(scaling.factors).T[:, None] >> np.arange(scaling.bits)[:, None] & 1
+        table = table.reshape(-1, len(scaling.factors))
+        m.submodules.factor_rows = rows = Loops({"row": len(table)}, steps.within("step", range(1, 1 + scaling.bits)))
+        bits = rom(m, "factors", table, IntType(1, False), rows.index("row"), self.plan.family)
+        return [bit & ~steps.at_least("step", FIRST_BIT + scaling.bits) for bit in bits]
+
+    def extra_shift(self, m: Module, giving: Value) -> Value:
+        plan = self.plan
+        m.submodules.filters = filters = Loops({"filter": plan.rule.filters}, giving)
+        element = IntType(max(1, plan.barrel_stages), False)
+        return rom(m, "shifts", plan.by_beat(plan.extra_shifts), element, filters.index("filter"), plan.family)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,21 +101,25 @@ class SerialPlan(Plan):
         return fractions and len(set(rule.bias)) == 1 and not any(rule.offset)
 
     def parts(self) -> Parts:
-        plan, scaling = self.plan, self.plan.scaling
-        bits, output_bits, rows = plan.biased_type.bits, plan.output_type.bits, plan.rule.filters * scaling.bits
-        yield Memory("tables", len(scaling.factors), rows, rom=True)
-        yield Logic.COUNTER, rows.bit_length() + self.steps.bit_length() + 8  # with the flags that decode the step
-        if plan.barrel_stages:
-            yield Memory("tables", plan.barrel_stages, plan.rule.filters, rom=True)
-            yield Logic.COUNTER, plan.rule.filters.bit_length() + 2 * plan.barrel_stages
+        yield from self.arithmetic_parts()
+        yield _Tables(self.plan)
+
+    def arithmetic_parts(self) -> Parts:
+        """Everything but the source of the filters' constants."""
+        plan = self.plan
+        bits, output_bits = plan.biased_type.bits, plan.output_type.bits
+        yield Logic.COUNTER, self.steps.bit_length() + 8 + 2 * plan.barrel_stages  # with the flags that decode the step
         yield Logic.CONTROL, 3
         yield Logic.ADDER if plan.rule.bias[0] else Logic.REGISTER, bits
         yield Logic.ADDER, bits + output_bits
         yield Logic.MUX, bits + output_bits
 
-    def build(self, m: Module, i: Any, o: Any) -> None:
-        """Add the hardware to `m`, between the streams `i` and `o`."""
-        plan = self.plan
+    def build(self, m: Module, i: Any, o: Any, constants: FilterConstants | None = None) -> Value:
+        """Add the hardware to `m`, between the streams `i` and `o`. The result is high in each value's last step.
+
+        By default the constants come from ROMs of their own.
+        """
+        plan, constants = self.plan, constants or _Tables(self.plan)
         advance = Signal()
         m.submodules.steps = steps = Loops({"step": self.steps}, advance)
         begun, giving = steps.at_least("step", 1), steps.last & ~o.valid
@@ -85,8 +130,9 @@ class SerialPlan(Plan):
         total = Signal(plan.biased_type.shape, reset_less=True)
         done = Signal(reset_less=True)  # all T steps are over
         exact = Signal(reset_less=True)  # only zeros have been shifted out
-        final = self._final_step(m, steps, giving)
-        addend = Mux(self._factor_bit(m, steps, value[-1]), value, 0)
+        final = self._final_step(m, steps, constants.extra_shift(m, giving))
+        factor_bits = constants.factor_bits(m, steps)
+        addend = Mux(Mux(value[-1], factor_bits[-1], factor_bits[0]), value, 0)
         # An extra low bit brings the carry in.
         added = (Cat(1, total).as_signed() + Cat(self._carry(steps, final, value[-1]), addend).as_signed())[1:]
         with m.If(~steps.at_least("step", FIRST_BIT)):
@@ -98,25 +144,14 @@ class SerialPlan(Plan):
 
         m.d.sync += o.valid.eq(Mux(o.valid, ~o.ready, steps.last))
         hold(m, o.payload, self._clamped(m, total), giving)
+        return giving
 
-    def _factor_bit(self, m: Module, steps: Loops, negative: Value) -> Value:
-        """The bit for the present step. The table has a column for each row of `scaling.factors`."""
-        scaling = self.plan.scaling
-        table = (np.array(scaling.factors, object).T[:, None] >> np.arange(scaling.bits)[:, None] & 1).astype(np.int64)
-        table = table.reshape(-1, len(scaling.factors))
-        m.submodules.factor_rows = rows = Loops({"row": len(table)}, steps.within("step", range(1, 1 + scaling.bits)))
-        bits = rom(m, "factors", table, IntType(1, False), rows.index("row"), self.plan.family)
-        return Mux(negative, bits[-1], bits[0]) & ~steps.at_least("step", FIRST_BIT + scaling.bits)
-
-    def _final_step(self, m: Module, steps: Loops, giving: Value) -> Value:
-        """High in step T - 1. Once the least shift of any filter has passed, a counter runs down the rest."""
-        plan, counting = self.plan, steps.at_least("step", FIRST_BIT + min(self.shifts) - 1)
-        if not plan.barrel_stages:
+    def _final_step(self, m: Module, steps: Loops, extra: Value) -> Value:
+        """High in step T - 1. Once the least shift of any filter has passed, a counter runs down the `extra` rest."""
+        counting = steps.at_least("step", FIRST_BIT + min(self.shifts) - 1)
+        if not self.plan.barrel_stages:
             return counting
-        m.submodules.filters = filters = Loops({"filter": plan.rule.filters}, giving)
-        extra_type = IntType(plan.barrel_stages, False)
-        [extra] = rom(m, "shifts", plan.by_beat(plan.extra_shifts), extra_type, filters.index("filter"), plan.family)
-        remaining = Signal(extra_type.shape, reset_less=True)
+        remaining = Signal(self.plan.barrel_stages, reset_less=True)
         m.d.sync += remaining.eq(Mux(counting, remaining - 1, extra))
         return counting & (remaining == 0)
 

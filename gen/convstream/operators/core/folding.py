@@ -1,10 +1,14 @@
 """The search for the folding of a network's convolution: how many products it computes in a cycle, and which."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from convstream_hdl import LayerPlan
 from convstream_hdl.layer import foldings
 from convstream_hdl.mac.plan import MAX_MACS
+from convstream_hdl.network.compact import CompactConvNode
 from convstream_hdl.network.conv import ConvNode
 
 from .layer import Integers, Site
@@ -12,6 +16,10 @@ from .layer import Integers, Site
 _MORE_MULTIPLIERS = 1.25, 2
 """A folding with more multipliers than the fewest that keep up can still be smaller in all, as when its lanes suit
 the streams. The search looks this factor, plus this number, further."""
+_MOST_OVERSIZED = 5
+"""An adder graph takes a fifth of the LUTs of other products in logic. Nothing with more MACs to spare can pay."""
+_MOST_OF_A_KIND = 3
+"""A bound on the foldings that `options` works out in full, which keeps the planning of a large model to seconds."""
 
 
 class FoldingSearch:
@@ -19,26 +27,71 @@ class FoldingSearch:
 
     def __init__(self, plan: LayerPlan, weights: Integers, bias: Integers) -> None:
         self.weights, self.bias = weights, bias
-        options = foldings(plan.fitted(weights, bias), most_macs=MAX_MACS // 2)
-        self.options = sorted(((_worth(x), x.mac_cycles, x) for x in options), key=lambda option: option[:2])
+        self.slowest = plan.fitted(weights, bias)
+        options = foldings(self.slowest, most_macs=MAX_MACS // 2)
+        self.foldings = sorted(((_worth(x), x.mac_cycles, x) for x in options), key=lambda option: option[:2])
 
     def cheapest(self, site: Site) -> ConvNode | None:
         """The node with the lowest price among those that keep the site's period."""
         lowest: tuple[float, ...] = (float("inf"),)
         best, fewest = None, MAX_MACS
         factor, extra = _MORE_MULTIPLIERS
-        for multipliers, cycles, plan in self.options:
+        for multipliers, cycles, plan in self.foldings:
             if best and (site.price(multipliers) >= lowest or multipliers > fewest * factor + extra):
                 break
             if cycles > site.period:
                 continue
-            layer = replace(plan, period=site.period, in_lanes=site.inputs[0].lanes, family=site.family)
-            node = ConvNode(inputs=site.inputs, output=site.output, layer=layer, weights=self.weights, bias=self.bias)
-            if node.cycles <= site.period:
+            if (node := self._node(plan, site)).cycles <= site.period:
                 fewest = min(fewest, multipliers)
                 if (price := site.price(node)) < lowest:
                     best, lowest = node, price
-        return best
+        return min(filter(None, [best, *self._compact(site)]), key=site.price, default=None)
+
+    def options(self, site: Site) -> Iterator[ConvNode]:
+        """The few smallest foldings of each kind that keep the site's period, with DSPs and without."""
+        factor, extra = _MORE_MULTIPLIERS
+        yield from self._compact(site)
+        quick = [[(macs, plan) for macs, cycles, plan in kind if cycles <= site.period] for kind in self._kinds]
+        fewest = min((kind[0][0] for kind in quick if kind), default=0)
+        for kind in quick:
+            nodes: list[ConvNode] = []
+            for macs, plan in kind:
+                most = nodes[0].layer.mac.macs * factor + extra if nodes else fewest * _MOST_OVERSIZED
+                if len(nodes) == _MOST_OF_A_KIND or macs > most:
+                    break
+                if (node := self._node(plan, site)).cycles <= site.period:
+                    nodes.append(node)
+            yield from nodes
+            if nodes:
+                node = min(nodes, key=site.price)
+                if node.layer.mac_multipliers:
+                    yield replace(node, layer=replace(node.layer, array_in_logic=True))
+                if node.layer.requant and node.layer.requant.dsps:
+                    yield replace(node, layer=replace(node.layer, use_dsps=False))
+
+    def _compact(self, site: Site) -> Iterator[ConvNode]:
+        """The layer at its very smallest, if it has the time. That packs its constants into its weights' ROM."""
+        if site.family.luts_per_block_ram and self.slowest.mac_cycles < site.period:
+            node = CompactConvNode(**vars(self._node(self.slowest, site)))
+            if node.serial and node.cycles <= site.period:
+                yield node
+
+    @cached_property
+    def _kinds(self) -> list[list[tuple[int, int, LayerPlan]]]:
+        """The foldings with their MACs a cycle and their cycles, the smallest first, in groups that cost alike.
+
+        Constant weights are far cheaper than stored ones, and lanes that divide the channels need no repacker.
+        """
+        kinds = defaultdict(list)
+        for _, cycles, plan in self.foldings:
+            array = plan.algorithm_plan.array
+            even = plan.geometry.channels % array.in_lanes == 0
+            kinds[plan.algorithm, array.cycles == 1, even].append((array.macs, cycles, plan))
+        return [sorted(kind, key=lambda each: each[:2]) for kind in kinds.values()]
+
+    def _node(self, plan: LayerPlan, site: Site) -> ConvNode:
+        layer = replace(plan, period=site.period, in_lanes=site.inputs[0].lanes, family=site.family)
+        return ConvNode(inputs=site.inputs, output=site.output, layer=layer, weights=self.weights, bias=self.bias)
 
 
 def _worth(plan: LayerPlan) -> int:

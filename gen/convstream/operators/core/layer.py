@@ -1,7 +1,7 @@
 """The base class of a graph's nodes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -85,6 +85,10 @@ class Layer(ABC):
     @abstractmethod
     def lower(self, site: Site) -> Node | None:
         """The least hardware for this layer. None, or a node that is too slow, means that none keeps the period."""
+
+    def options(self, site: Site) -> Iterable[Node]:
+        """The nodes that are worth a look if a layer may multiply in logic, and so trade DSPs for LUTs."""
+        return filter(None, [self.lower(site)])
 
     @property
     def title(self) -> str:

@@ -8,17 +8,17 @@ Read that way, a number b is b + `offset(bits)`. Rather than recode every weight
 larger number, and take the excess away once for all filters.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from amaranth import Cat, Const, Mux, Value
+from amaranth import Cat, Const, Mux, Signal, Value
 from amaranth.utils import ceil_log2
 from numpy.typing import NDArray
 
 from ...adders import AdderGraph, Range, adder_graph
-from ...cells import Pipeline, Timed
+from ...cells import Family, Pipeline, Timed
 from ...cells.pipeline import fitted, wrapped
 from ...cost import Logic, Parts
 from ...labels import each
@@ -45,41 +45,54 @@ def offset(bits: int) -> int:
     return (1 << bits - 1) - sum(4**digit for digit in range(bits // 2))
 
 
-def _latency(products: int, b_bits: int) -> int:
+def _partial_cycles(family: Family) -> int:
+    """Partial products have registers, except in a full chip, which is short of them and has a slower clock anyway."""
+    return 0 if family.long_wires else 1
+
+
+def _latency(family: Family, products: int, b_bits: int) -> int:
     """The cycles that `_offset_dot` takes: the partial products, a tree over the lanes, and one over the digits."""
-    return 1 + ceil_log2(products) + ceil_log2(ceil_div(b_bits, 2))
+    return _partial_cycles(family) + ceil_log2(products) + ceil_log2(ceil_div(b_bits, 2))
 
 
-def _parts(count: int, products: int, a_bits: int, b_bits: int, bits: int) -> Parts:
+def _parts(family: Family, count: int, products: int, a_bits: int, b_bits: int, bits: int) -> Parts:
     """What `count` calls of `_offset_dot` are made of. Each adder has one more bit, for its carry."""
     digits, (adder_bits, waiting_bits) = ceil_div(b_bits, 2), tree_bits(products, a_bits + 1, bits)
     joining_bits = (digits - 1) * min(bits, a_bits + ceil_log2(products) + 4)
     yield Logic.MUX, count * products * (b_bits // 2) * (a_bits + 2)
     yield Logic.ADDER, count * (digits * (adder_bits + products - 1) + joining_bits)
-    yield Logic.REGISTER, count * digits * (products * (a_bits + 2) + waiting_bits)
+    yield Logic.REGISTER, count * digits * (_partial_cycles(family) * products * (a_bits + 2) + waiting_bits)
 
 
-def _offset_dot(pipe: Pipeline, pairs: Sequence[tuple[Timed, Timed]], bits: int) -> _Partial:
+def _offset_dot(pipe: Pipeline, family: Family, pairs: Sequence[tuple[Timed, Timed]], bits: int) -> _Partial:
     """The sum of a * (b + offset) over pairs of signed operands, modulo 2**bits. Each b has the same width.
 
     The partial products of one digit are added across all pairs first, which keeps the adders narrow.
     """
     time = max(item.time for pair in pairs for item in pair)
-    rows = [_partial_products(pipe, pipe.at(a, time), pipe.at(b, time), time) for a, b in each("lane", pairs)]
+
+    def staged(value: Value, name: str) -> Timed:
+        if _partial_cycles(family):
+            return pipe.register(value, time, name)
+        wire = Signal(value.shape(), name=name)
+        pipe.m.d.comb += wire.eq(value)
+        return Timed(wire, time)
+
+    rows = [_partial_products(pipe.at(a, time), pipe.at(b, time), staged) for a, b in each("lane", pairs)]
     return _tree(pipe, [_tree(pipe, digit, bits) for digit in each("digit", zip(*rows, strict=True))], bits)
 
 
-def _partial_products(pipe: Pipeline, a: Value, b: Value, time: int) -> list[_Partial]:
+def _partial_products(a: Value, b: Value, staged: Callable[[Value, str], Timed]) -> list[_Partial]:
     once, twice, unsigned = fitted(a, len(a) + 1), Cat(Const(0, 1), a), Cat(b[:-1], ~b[-1])
     partials = []
     for shift in each("digit", range(0, len(b) - 1, 2)):
         digit = unsigned[shift : shift + 2]
         product = Mux(digit[1], Mux(digit[0], twice, once), Mux(digit[0], 0, ~once))
-        carry = pipe.register(digit == 0, time, "negated")
-        partials.append(_Partial(pipe.register(product.as_signed(), time, "partial"), carry, shift))
+        carry = staged(digit == 0, "negated")
+        partials.append(_Partial(staged(product.as_signed(), "partial"), carry, shift))
     if len(b) % 2:
         top = Mux(unsigned[-1], a.as_unsigned(), 0).as_signed()
-        partials.append(_Partial(pipe.register(top, time, "partial"), _NO_CARRY, len(b) - 1))
+        partials.append(_Partial(staged(top, "partial"), _NO_CARRY, len(b) - 1))
     return partials
 
 
@@ -118,23 +131,27 @@ class InLogic(Scheme):
 
     @cached_property
     def _excess(self) -> AdderGraph:
-        inputs = Range(self.centred_type.min, self.centred_type.max)
-        return adder_graph([[-offset(self.weight_bits)] * self.simd], [inputs] * self.simd)
+        """Multiplies the inputs' sum by the negated offset."""
+        total = Range(self.simd * self.centred_type.min, self.simd * self.centred_type.max)
+        return adder_graph([[-offset(self.weight_bits)]], [total])
 
     @property
     def latency(self) -> int:
-        return max(_latency(self.simd, self.weight_bits), self._excess.latency) + 1
+        return max(_latency(self.family, self.simd, self.weight_bits), ceil_log2(self.simd) + self._excess.latency) + 1
 
     def parts(self, bits: int) -> Parts:
         rows, input_bits = self.sets * self.filters, self.centred_type.bits
-        yield from _parts(rows, self.simd, input_bits, self.weight_bits, bits)
+        yield from _parts(self.family, rows, self.simd, input_bits, self.weight_bits, bits)
         yield Logic.ADDER, rows * min(bits, input_bits + self.weight_bits + ceil_log2(self.simd) + 2)
+        yield Logic.ADDER, self.sets * tree_bits(self.simd, input_bits, bits)[0]
         yield from [self._excess] * self.sets
 
     def sums(self, pipe: Pipeline, inputs: Sequence[Timed], weights: Weights, bits: int) -> list[Timed]:
-        (excess,) = self._excess.sums(pipe, inputs)
+        (excess,) = self._excess.sums(pipe, [pipe.sum(inputs, self.centred_type.bits + ceil_log2(self.simd))])
         rows = [list(zip(inputs, map(as_operand, row), strict=True)) for row in weights]
-        return [_less(pipe, _offset_dot(pipe, pairs, bits), excess, bits) for pairs in each("filter", rows)]
+        return [
+            _less(pipe, _offset_dot(pipe, self.family, pairs, bits), excess, bits) for pairs in each("filter", rows)
+        ]
 
 
 class PairedInLogic(Paired):
@@ -150,11 +167,11 @@ class PairedInLogic(Paired):
 
     @property
     def latency(self) -> int:
-        return 2 + _latency(ceil_div(self.simd, 2), self._operand_bits)
+        return 2 + _latency(self.family, ceil_div(self.simd, 2), self._operand_bits)
 
     def parts(self, bits: int) -> Parts:
         pairs, width, rows = ceil_div(self.simd, 2), self._operand_bits, self.sets * (self.filters + 1)
-        yield from _parts(rows, pairs, width, width, bits)
+        yield from _parts(self.family, rows, pairs, width, width, bits)
         yield Logic.ADDER, self.sets * self.filters * 2 * pairs * width
         yield Logic.ADDER, rows * min(bits, 2 * width + ceil_log2(pairs) + 2)
 
@@ -168,7 +185,7 @@ class PairedInLogic(Paired):
             return Timed(fitted(item.value, width).as_signed(), item.time)
 
         def dot(operands: Sequence[Timed]) -> _Partial:
-            return _offset_dot(pipe, list(zip(operands[::2], operands[1::2], strict=True)), bits)
+            return _offset_dot(pipe, self.family, list(zip(operands[::2], operands[1::2], strict=True)), bits)
 
         inputs = [*inputs, *padding]
         # The shared row needs no adders for its operands, which leaves it the cycle that negating it takes.

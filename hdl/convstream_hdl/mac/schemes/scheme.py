@@ -111,6 +111,8 @@ class Scheme(ABC):
         adder_bits, waiting_bits = tree_bits(products, min(product_bits, bits), bits)
         yield Logic.ADDER, self.sets * trees * adder_bits
         yield Logic.REGISTER, self.sets * trees * waiting_bits
+        if self.family.long_wires:
+            yield Logic.REGISTER, self.sets * trees * products * product_bits
         if not self.family.instantiates_dsps:
             yield Logic.DSP_REGISTER, self.sets * trees * products * self.family.LATENCY * product_bits
 
