@@ -41,13 +41,16 @@ result = convstream.run(given.output, given.picture, resize=True)
 print(result)
 
 photo = ImageOps.exif_transpose(Image.open(given.picture)).convert("RGB")
-pen = ImageDraw.Draw(photo)
+pen, corners = ImageDraw.Draw(photo), []
 for found in detections(given.cfg, result.outputs, threshold=given.threshold):
     box = [round(edge * size) for edge, size in zip(found.box, photo.size * 2, strict=True)]
     caption = f"{names[found.label]} {found.confidence:.0%}"
     print(f"{caption} at {box}")
     pen.rectangle(box, outline="yellow", width=3)
-    corner = box[0] + 6, box[1] + 4 + 20 * (found.label % 2)  # one object may have boxes of two classes
-    pen.text(corner, caption, fill="yellow", font_size=18, stroke_width=2, stroke_fill="black")
+    x, y = box[0] + 6, box[1] + 4
+    while any(abs(x - other_x) < 100 and abs(y - other_y) < 20 for other_x, other_y in corners):  # captions collide
+        y += 20
+    corners.append((x, y))
+    pen.text((x, y), caption, fill="yellow", font_size=18, stroke_width=2, stroke_fill="black")
 photo.save(saved := given.output / "boxes.png")
 print(f"Saved {saved}")

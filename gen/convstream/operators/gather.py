@@ -62,18 +62,20 @@ def gather(builder: Builder, stream: int, places: Integers, operation: str) -> i
     """
     channels = places[0, 0]
     rows, columns = places[:, 0, 0] - channels[0], places[0, :, 0] - channels[0]
-    if not np.array_equal(places, rows[:, None, None] + columns[:, None] + channels):
-        return None
+    is_sum = np.array_equal(places, rows[:, None, None] + columns[:, None] + channels)
     count = builder.frame_shape(stream)[-1]
+    # The input's channels, in the order of their first use. Working through the parts of a sum is much quicker.
     used = np.zeros(1, np.int64)
-    for part in rows, columns, channels:
+    for part in (rows, columns, channels) if is_sum else [places]:
         used = _first_appearances((used[:, None] + _first_appearances(part % count)) % count)
-    if len(used) < count or not (in_order(used) or in_order(channels - channels[0])):
+    if len(used) < count or not (in_order(used) or (is_sum and in_order(channels - channels[0]))):
         renumbered = np.zeros(count, np.int64)
         renumbered[used] = range(len(used))
         moved = places // count * len(used) + renumbered[places % count]
         if (found := gather(builder, pick_channels(builder, [stream], used), moved, operation)) is not None:
             return found
+    if not is_sum:
+        return None
     if places.size == prod(builder.frame_shape(stream)) and in_order(places):
         return builder.framed(stream, places.shape)
     element, offsets = builder.layers[stream].output.type, {"rows": rows, "columns": columns, "channels": channels}

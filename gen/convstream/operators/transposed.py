@@ -20,7 +20,7 @@ import numpy as np
 from convstream_hdl import Requantization
 from convstream_hdl.params import ceil_div, divisors
 
-from .channels import concatenate
+from .channels import concatenate, image_of
 from .conv import conv, lite_filters
 from .core import rules
 from .core.builder import Builder, View, geometry_of, pixels
@@ -118,12 +118,14 @@ def transposed_conv(
         results.append(activate(conv(builder, x, axis, geometry, *fields)))
 
     def to_pixels(values: Any) -> Any:
-        squares = np.moveaxis(values, axis, -1).reshape(*geometry.out_size, -1)[..., channel_of]
+        squares = np.moveaxis(values, axis, -1).reshape(*geometry.out_size, *channel_of.shape)
         image = squares.swapaxes(1, 2).reshape(len(squares) * len(channel_of), -1, len(weights))
         cropped = image[np.ix_(kept_rows, kept_columns)]
         return np.moveaxis(cropped[None] if len(x.shape) == 4 else cropped, -1, axis)
 
-    return moved_image(builder, concatenate(builder, results, axis, axis), axis, to_pixels, "depth to space")
+    by_phase = concatenate(builder, results, axis, axis).moved(lambda places: places.take(channel_of.ravel(), axis))
+    deep = image_of(builder, builder.image_stream(by_phase, axis), len(x.shape), axis)
+    return moved_image(builder, deep, axis, to_pixels, "depth to space")
 
 
 @lite_operator("TRANSPOSE_CONV")

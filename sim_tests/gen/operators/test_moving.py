@@ -175,6 +175,9 @@ ONNX = {
     "edge": lambda n, x: n("Pad", x, [0, 0, 3, 0, 0, 0, 1, 2], mode="edge"),
     "to space": lambda n, x: n("DepthToSpace", n.conv(x, 8, 4, 1, 1), blocksize=2),
     "pixel shuffle": lambda n, x: n("DepthToSpace", n.conv(x, 18, 4, 1, 1), blocksize=3, mode="CRD"),
+    "shuffled to space": lambda n, x: n(
+        "DepthToSpace", n("Gather", n.conv(x, 8, 4, 1, 1), [5, 0, 7, 2, 1, 6, 3, 4], axis=1), blocksize=2
+    ),
     "to depth": lambda n, x: n("SpaceToDepth", x, blocksize=2),
     "pixel unshuffle": lambda n, x: n.conv(unshuffled(n, x), 4, 4, 1, 1, group=4),
     "rows for channels": lambda n, x: n.conv(n("Transpose", x, perm=[0, 2, 3, 1]), 2, 4, 2, 2),
@@ -188,6 +191,7 @@ ONNX = {
     "bilinear corners": lambda n, x: sized(n, x, mode="linear", coordinate_transformation_mode="align_corners"),
     "transposed": lambda n, x: spread(n, x, 4, 3, 3, 3, strides=[2, 2], pads=[1, 1, 1, 1], output_padding=[1, 1]),
     "transposed groups": lambda n, x: spread(n, x, 4, 2, 4, 2, strides=[2, 3], group=2, pads=[3, 0, 0, 1]),
+    "transposed by three": lambda n, x: spread(n, x, 4, 2, 4, 4, strides=[3, 3]),
     "transposed dilated": lambda n, x: spread(n, x, 4, 2, 2, 3, strides=[1, 2], dilations=[2, 3]),
     "transposed same": lambda n, x: spread(n, x, 4, 2, 3, 4, strides=[2, 2], auto_pad="SAME_LOWER"),
     "transposed to a size": lambda n, x: spread(n, x, 4, 2, 3, 3, strides=[2, 2], output_shape=[8, 12]),
