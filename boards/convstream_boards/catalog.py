@@ -28,6 +28,8 @@ class Board:
     family: str
     mhz: float
     capacity: Resources
+    memory_bits: int = 0
+    """The width of the engine's bus to the board's DRAM, or 0 if it has none."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", check_choice("family", self.family, VENDOR_FAMILIES))
@@ -69,12 +71,12 @@ class Board:
 
 def _ulx3s(name: str, size: int, capacity: Resources) -> Board:
     platform = f"amaranth_boards.ulx3s:ULX3S_{size}F_Platform"
-    return Board(name=name, platform=platform, family="ecp5", mhz=25, capacity=capacity)
+    return Board(name=name, platform=platform, family="ecp5", mhz=25, capacity=capacity, memory_bits=16)
 
 
 def _arty(name: str, size: int, capacity: Resources) -> Board:
     platform = f"amaranth_boards.arty_a7:ArtyA7_{size}Platform"
-    return Board(name=name, platform=platform, family="xilinx", mhz=100, capacity=capacity)
+    return Board(name=name, platform=platform, family="xilinx", mhz=100, capacity=capacity, memory_bits=64)
 
 
 BOARDS = {

@@ -16,7 +16,8 @@ from .designs.col2im import Col2imDesign, Col2imOptions
 from .designs.conv import ConvDesign, ConvOptions
 from .designs.filter import FilterDesign, FilterOptions
 from .designs.mac import MacDesign, MacOptions
-from .designs.network import CompileOptions, NetworkDesign, compile_model
+from .designs.model import ModelDesign
+from .designs.network import CompileOptions, compile_model
 from .designs.options import DesignOptions
 from .designs.window import WindowDesign, WindowOptions
 from .emit.manifest import Folder
@@ -50,12 +51,12 @@ def _call(
     return generate
 
 
-def _compile(options: CompileOptions) -> NetworkDesign:
+def _compile(options: CompileOptions) -> ModelDesign:
     """A folder that was compiled before stands for the model that it holds."""
     if isinstance(options.model, str | PathLike) and Path(options.model).is_dir():
         folder = Folder(options.model)
         folder.check_unedited("arrays")
-        if not isinstance(folder.design, NetworkDesign):
+        if not isinstance(folder.design, ModelDesign):
             raise ConvstreamError(f"{options.model} holds a {folder.design.kind} design, not a compiled model")
         options = replace(options, model=folder.design.graph)
     return compile_model(options)

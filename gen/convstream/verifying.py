@@ -23,6 +23,9 @@ from .sim.marking import aligned, wrong_frames
 from .sim.simulation import HardwareError, Simulation, Simulator, Waveform, check_size, choose_simulator, simulate
 from .synthesis.netlist import synthesized
 
+ENGINE_SLACK = 0.05, 100
+"""An engine's cycles come from a model of its units, not a count. They may be off by this share, and so many more."""
+
 
 @dataclass(frozen=True)
 class Verification:
@@ -93,8 +96,10 @@ def check_period(folder: Folder, steady: Simulation) -> None:
     """
     if (measured := steady.frame_ends[-2] - steady.frame_ends[-3]) == folder.cycles_per_frame:
         return
+    if folder.memory and abs(measured - folder.cycles_per_frame) <= ENGINE_SLACK[0] * measured + ENGINE_SLACK[1]:
+        return
     frames = 4 * len(steady.frame_ends)
-    if measured < folder.cycles_per_frame - 2 or frames > 512 or frames * measured > 20_000_000:
+    if folder.memory or measured < folder.cycles_per_frame - 2 or frames > 512 or frames * measured > 20_000_000:
         raise HardwareError(f"a frame takes {measured} cycles, but the manifest says {folder.cycles_per_frame}")
     check_period(folder, simulate(folder, stimulus(folder.design, frames, 0), simulator=steady.simulator))
 

@@ -11,7 +11,11 @@ from convstream_hdl.cells import Ram
 
 DSP_CELLS = {"MULT18X18D": 1, "SB_MAC16": 1, "MULT18X18": 1, "MULT9X9": 0.5}
 KINDS = [kind for kind in DRAWS if kind not in ("address")]
-CASES = [pytest.param(kind, seed, marks=[pytest.mark.ci] * (seed >= 4)) for kind in KINDS for seed in range(12)]
+CASES = [
+    pytest.param(kind, seed, marks=[pytest.mark.ci] * (seed >= (1 if kind == "engine" else 4)))
+    for kind in KINDS
+    for seed in range(12)
+]
 
 
 def instantiated_dsps(fragment):

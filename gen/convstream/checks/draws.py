@@ -15,7 +15,7 @@ from convstream_hdl.params import PAD_MODES, divisors
 from convstream_hdl.requant import ROUNDINGS
 
 from ..designs import KINDS, Design
-from . import graphs
+from . import engines, graphs
 
 Options = dict[str, Any]
 
@@ -235,6 +235,7 @@ DRAWS: dict[str, Callable[[Random], Options]] = {
     "conv/winograd": _mirrored_at_times(partial(_conv, winograd=True)),
     "filter": _filter,
     "filter/runtime": partial(_filter, runtime=["size", "kernel", "size,kernel"]),
+    "engine": engines.engine,
     "mac": _mac,
     "network": graphs.network,
     "window": _mirrored_at_times(_window),

@@ -14,6 +14,8 @@ from ..emit.verilog import convert
 
 def only_input(folder: Folder) -> Framing:
     """The design's one input stream."""
+    if folder.memory:
+        raise ConvstreamError("an engine needs a memory controller: use it in a top level of your own")
     if folder.input is None or folder.side_inputs:
         raise ConvstreamError(
             f"the serial link feeds one input stream, but this design has {len(folder.ports.inputs)}: "

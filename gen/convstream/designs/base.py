@@ -25,6 +25,7 @@ KINDS = {
     "backward": "convstream.designs.backward:BackwardDesign.from_stored",
     "col2im": "convstream.designs.col2im:Col2imDesign.from_stored",
     "conv": "convstream.designs.conv:ConvDesign.from_stored",
+    "engine": "convstream.designs.engine:EngineDesign.from_stored",
     "filter": "convstream.designs.filter:FilterDesign.from_stored",
     "mac": "convstream.designs.mac:MacDesign.from_stored",
     "network": "convstream.designs.network:NetworkDesign.from_stored",
@@ -57,6 +58,8 @@ class Design(ABC):
     """For a design that can work on a frame for many periods, a bound on those cycles."""
     control: ControlPlan | None = None
     """The registers through which some of the datapath's inputs are set at run time."""
+    memory: dict[str, Any] | None = None
+    """For a design with a port to external memory, the manifest's entry on that."""
     folder: Path | None = None
     """Where the design was last written. It is only a note: that folder may since have been replaced."""
 
@@ -118,6 +121,7 @@ class Design(ABC):
             tuser=self.tuser,
             video=self._has("video"),
             register_address_bits=self.register_address_bits,
+            memory=self.memory,
         )
 
     @property
@@ -154,6 +158,10 @@ class Design(ABC):
     def notes(self) -> str:
         """Return more sections for the folder's README, in Markdown."""
         return ""
+
+    def memory_image(self) -> bytes:
+        """Return what the external memory must hold, for a design that has `memory`."""
+        raise NotImplementedError
 
     def more_files(self) -> dict[str, bytes]:
         """Return more files for the folder by name, such as a C header."""

@@ -1,11 +1,13 @@
 """A whole quantized model as one streaming core."""
 
 import os
-from dataclasses import dataclass, field, fields
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 from convstream_hdl import ConvstreamError, Framing
+from convstream_hdl.engine.plan import check_memory_bits
 from convstream_hdl.errors import check_choice, check_int
 from convstream_hdl.network import Network
 
@@ -20,7 +22,8 @@ from ..models.summary import layer_rows, summary
 from ..names import check_name
 from ..options import Help
 from ..quantizing import open_model
-from .base import Design, Frames
+from .engine import engine_design
+from .model import MODEL_NAME, ModelDesign
 from .options import BudgetOptions, Name, StreamOptions
 
 USUAL_MULTIPLIERS = 32
@@ -46,24 +49,26 @@ class CompileOptions(StreamOptions, BudgetOptions):
     ] = None
     mean: Mean = None
     std: Std = None
-    name: Name = "network"
+    architecture: Annotated[
+        str, "pipeline (all weights on chip), engine (in external memory), or auto: the faster that fits."
+    ] = "auto"
+    memory_bits: Annotated[int | None, Help("The width of the engine's AXI4 bus.", default="the board's, or 64")] = None
+    name: Name = MODEL_NAME
 
 
-class NetworkDesign(Design):
-    """`request` holds the budget's options as they were given, and `choice` what they led to."""
+class NetworkDesign(ModelDesign):
+    """A pipeline, in which every layer has its own hardware. `choice` is what the budget led to."""
 
     kind = "network"
 
     def __init__(self, planner: Planner, request: dict[str, Any], choice: Choice, options: StreamOptions) -> None:
         if (plan := planner.at(*choice)) is None:
             raise ConvstreamError(f"this model cannot take a frame every {choice.period} cycles")
-        self.graph, self.plan, self.budget = planner.graph, plan, Budget(**request, target=planner.family.name)
-        self.ends = self.graph.ends
-        self.input: Framing = plan.input
+        self.plan, self.input = plan, plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.outputs[0], plan.cycles_per_frame, plan.multipliers
         self.most_latency = plan.most_latency
-        self.request, self._choices = request, {name: value for name, value in choice._asdict().items() if value}
-        super().__init__(StreamOptions(**options.given(StreamOptions)), target=planner.family.name)
+        self._choices = {name: value for name, value in choice._asdict().items() if value}
+        super().__init__(planner.graph, request, planner.family.name, options)
 
     @property
     def stored_options(self) -> dict[str, Any]:
@@ -71,10 +76,7 @@ class NetworkDesign(Design):
 
     @classmethod
     def from_stored(cls, **stored: Any) -> Any:
-        stored = {"name": CompileOptions.name} | stored
-        options = StreamOptions(
-            **{each.name: stored.pop(each.name) for each in fields(StreamOptions) if each.name in stored}
-        )
+        options = cls._take_options(stored)
         request, period = stored.pop("request", {}), stored.pop("period")
         minimize = stored.pop("minimize" if "minimize" in stored else "sparing")  # as format 1 called it
         price = check_int("luts_per_block_ram", stored.pop("luts_per_block_ram", 0), 0, 1 << 32)
@@ -89,29 +91,13 @@ class NetworkDesign(Design):
     def datapath(self) -> Network:
         return Network(self.plan)
 
-    def reference(self, frames: Frames) -> Frames:
-        return self.references(frames)[0]
-
-    def references(self, frames: Frames) -> list[Frames]:
-        return self.graph.reference(frames)
-
     @property
     def outputs(self) -> dict[str, Framing]:
         return {end.name: framing for end, framing in zip(self.ends.outputs, self.plan.outputs, strict=True)}
 
     @cached_property
     def layers(self) -> list[dict[str, Any]]:
-        """The rows of the plan's table."""
         return layer_rows(self.graph, self.plan, self.budget.family)
-
-    def facts(self) -> dict[str, Any]:
-        ends = {"input": self.graph.ends.input, "output": self.graph.ends.output}
-        facts: dict[str, Any] = {"macs_per_frame": sum(row["macs"] for row in self.layers)}
-        for name, end in ends.items():
-            facts |= {f"{name}_scale": end.quantization.scale, f"{name}_zero_point": end.quantization.zero}
-        facts["output_scales"] = [end.quantization.scale for end in self.ends.outputs]
-        facts["output_zero_points"] = [end.quantization.zero for end in self.ends.outputs]
-        return facts | {"most_latency": self.plan.most_latency, "layers": self.layers}
 
     def command(self) -> tuple[list[str], dict[str, Any]]:
         return ["compile", "."], self.request | self.options.given()
@@ -120,16 +106,43 @@ class NetworkDesign(Design):
         return f"{super().__str__().splitlines()[0]}\n\n{summary(self.graph, self.plan, self.budget)}"
 
 
-def compile_model(options: CompileOptions) -> NetworkDesign:
+def compile_model(options: CompileOptions) -> ModelDesign:
     request, model = options.given(BudgetOptions), options.model
     budget = Budget(**request, target=options.target)
     check_name(options.name)
+    architecture = check_choice("architecture", options.architecture, ("auto", "pipeline", "engine"))
+    if options.memory_bits is not None:
+        check_memory_bits(options.memory_bits)
+        if architecture == "pipeline":
+            raise ConvstreamError("memory_bits is for the engine: a pipeline uses no external memory")
     if not isinstance(model, Graph | str | os.PathLike):
         raise ConvstreamError(f"model must be the path of a .tflite or .onnx file, not a {type(model).__name__}")
     reading = {name: getattr(options, name) for name in ("until", "weights", "calibrate", "mean", "std")}
     if isinstance(model, Graph) and (unused := [name for name, value in reading.items() if value is not None]):
         raise ConvstreamError(f"{unused[0]} is for a model file, not a model that is compiled already")
     graph = model if isinstance(model, Graph) else open_model(model, **reading)
+    limits = (
+        Budget(**request, multipliers=USUAL_MULTIPLIERS, target=budget.target) if request.keys() <= {"mhz"} else budget
+    )
+    engine = partial(engine_design, graph, limits, options.memory_bits, request, options)
+    if architecture == "engine":
+        return engine().compiled()
+    if architecture == "pipeline" or not budget.limits_size or (budget.board and not budget.board.memory_bits):
+        return _pipeline(graph, budget, request, options)
+    try:
+        pipeline = _pipeline(graph, budget, request, options)
+    except ConvstreamError as misfit:
+        try:
+            return engine().compiled()
+        except ConvstreamError as error:
+            raise ConvstreamError(f"{misfit}. Nor will an engine do: {error}") from None
+    with suppress(ConvstreamError):  # an engine that does not fit, or cannot run the model, is no rival
+        if budget.fps is None and (rival := engine()).beats(pipeline.cycles_per_frame):
+            return rival
+    return pipeline
+
+
+def _pipeline(graph: Graph, budget: Budget, request: dict[str, Any], options: StreamOptions) -> NetworkDesign:
     planner = Planner(graph, budget.target, budget.family)
     if request.keys() <= {"mhz"}:
         smallest = planner.smallest()

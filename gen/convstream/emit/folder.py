@@ -41,6 +41,8 @@ def render(design: Design, handoff: bool = True) -> dict[str, bytes]:
             files[arrays[key]] = _npy(value)
         else:
             options[key] = value
+    if design.memory:
+        files[design.memory["image"]] = design.memory_image()
     listed = {
         "files": [f"{top}.v"],
         "sim_files": [f"{top}_cells.v"] if models else [],

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated
+from typing import Annotated, Any
 
 from convstream_hdl import ConvstreamError
 from convstream_hdl.edge import Ports
@@ -19,7 +19,7 @@ from .folder import WRITTEN, write_folder
 from .overwrite import digest
 from .schema import MANIFEST, framing_of, manifest_digest, read_manifest
 
-HARDWARE = ("files", "sim_files", "data_files", "arrays")
+HARDWARE = ("files", "sim_files", "data_files", "arrays", "memory")
 """The manifest's entries that list the files which make up a design and its reference."""
 
 
@@ -40,6 +40,7 @@ class Folder:
             self.output = framing_of(manifest["output"])
             self.outputs = {entry["name"]: framing_of(entry) for entry in manifest["outputs"]}
             self.most_latency = int(manifest.get("most_latency", 0))
+            self.memory: dict[str, Any] | None = manifest.get("memory")
             self.ports = Ports.of(
                 self.input,
                 self.side_inputs,
@@ -47,6 +48,7 @@ class Folder:
                 tuser=self.tuser,
                 video=video,
                 register_address_bits=int(manifest.get("register_address_bits", 0)),
+                memory=self.memory,
             )
 
     @property
@@ -56,8 +58,9 @@ class Folder:
     def read(self, *entries: str) -> dict[str, bytes]:
         """Return the files that these entries of the manifest list, by name."""
         files = {}
+        listed: dict[str, Any] = self.manifest | {"memory": [self.memory["image"]] if self.memory else []}
         for entry in entries:
-            for name in map(str, self.manifest[entry].values() if entry == "arrays" else self.manifest[entry]):
+            for name in map(str, listed[entry].values() if entry == "arrays" else listed[entry]):
                 if Path(name).name != name:
                     raise ConvstreamError(f"{self.path / MANIFEST} lists {name!r}, which is not in the folder")
                 with reading(self.path / name, "a part of the design"):

@@ -50,7 +50,7 @@ def stream_entries(design: Design) -> dict[str, Any]:
         "output": _stream_entry(design.output),
         "outputs": [{"name": name, "port": port.prefix} | _stream_entry(port.framing) for name, port in named],
         "register_address_bits": design.register_address_bits,
-    }
+    } | ({"memory": design.memory} if design.memory else {})
 
 
 def _stream_entry(framing: Framing) -> dict[str, Any]:
@@ -66,6 +66,7 @@ def framing_of(entry: dict[str, Any]) -> Framing:
 def manifest_digest(manifest: dict[str, Any]) -> str:
     """Return a digest of the entries that convstream reads. A user may add others, or lay the text out anew."""
     read = [manifest.get(key) for key in (*_ENTRIES, "input", "outputs", "register_address_bits", "most_latency")]
+    read += [manifest["memory"]] if "memory" in manifest else []
     return digest(as_json(read, sort_keys=True))
 
 

@@ -1,6 +1,7 @@
 """A network's plan as a table."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from convstream_boards import Resources
@@ -41,7 +42,7 @@ def layer_rows(graph: Graph, plan: NetworkPlan, family: str) -> list[dict[str, A
     return rows
 
 
-def _shown(tensor: str) -> str:
+def shown(tensor: str) -> str:
     """A tensor's name, kept short. TFLite joins the names of fused operators with semicolons."""
     name = "".join(letter if letter.isprintable() else "?" for letter in tensor.split(";")[0])
     return name if len(name) <= _NAME_WIDTH else f"..{name[2 - _NAME_WIDTH :]}"
@@ -65,7 +66,7 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         " FIFO": ",".join(map(str, row["fifo_depths"])) if any(row["fifo_depths"]) else "",
         " Cycles": f"{row['cycles']:,}",
         "": "<" * row["bottleneck"],
-        "Tensor": _shown(row["tensor"]),
+        "Tensor": shown(row["tensor"]),
     }
 
 
@@ -75,25 +76,35 @@ def _link(plan: NetworkPlan, budget: Budget) -> str:
     return f"; at most {rate:.4g} through the serial link that `build` adds" if budget.board else ""
 
 
-def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
-    rows = [_cells(row) for row in layer_rows(graph, plan, budget.family)]
-    rows.insert(0, {heading: heading.strip() for heading in rows[0]})
+def table(rows: list[dict[str, str]], facts: dict[str, str]) -> str:
+    """Rows of cells under their headings, and then a line for each fact."""
+    rows = [{heading: heading.strip() for heading in rows[0]}, *rows]
     widths = {heading: max(len(row[heading]) for row in rows) for heading in rows[0]}
-    table = [
+    lines = [
         "  ".join((cell.rjust if key.startswith(" ") else cell.ljust)(widths[key]) for key, cell in row.items())
         for row in rows
     ]
-    cycles, ends = plan.cycles_per_frame, graph.ends
+    return "\n".join([*(f"  {line}".rstrip() for line in lines), "", *(f"  {k:<18}{v}" for k, v in facts.items())])
+
+
+def model_facts(graph: Graph, given: Framing, outputs: Sequence[Framing]) -> dict[str, str]:
+    """The lines on a model's streams, and on what the host does."""
+    ends = graph.ends
     facts = {"model": graph.origin.note} if graph.origin.note else {}
-    facts["input"] = _stream(plan.input, ends.input)
-    for index, (number, framing, end) in enumerate(zip(graph.outputs, plan.outputs, ends.outputs, strict=True)):
-        named = f"; {_shown(end.name)}, from layer {number}" if len(graph.outputs) > 1 else ""
+    facts["input"] = _stream(given, ends.input)
+    for index, (number, framing, end) in enumerate(zip(graph.outputs, outputs, ends.outputs, strict=True)):
+        named = f"; {shown(end.name)}, from layer {number}" if len(graph.outputs) > 1 else ""
         facts[f"output{index or ''}"] = _stream(framing, end) + named
     if ends.head:
         facts["host, before"] = ", ".join(dict.fromkeys(step.function for step in ends.head))
     if ends.tail_summary:
         facts["host, after"] = ends.tail_summary
-    facts |= {
+    return facts
+
+
+def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
+    cycles = plan.cycles_per_frame
+    facts = model_facts(graph, plan.input, plan.outputs) | {
         "cycles per frame": f"{cycles:,}, set by the layers marked <",
         "frames a second": f"{budget.frame_rate(cycles):,.6g} at {budget.mhz:g} MHz" + _link(plan, budget),
         "latency": f"about {plan.latency:,} cycles, {plan.latency / budget.mhz:,.1f} us",
@@ -102,4 +113,4 @@ def summary(graph: Graph, plan: NetworkPlan, budget: Budget) -> str:
     }
     if blocks := block_rams_by_purpose(plan, budget.family):
         facts["block RAMs"] = memory_uses(blocks)
-    return "\n".join([*(f"  {line}".rstrip() for line in table), "", *(f"  {k:<18}{v}" for k, v in facts.items())])
+    return table([_cells(row) for row in layer_rows(graph, plan, budget.family)], facts)

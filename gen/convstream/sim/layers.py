@@ -17,6 +17,7 @@ from ..beats import to_beats
 from ..designs.base import Frames
 from ..designs.network import NetworkDesign
 from ..emit.manifest import Folder
+from .engine_layers import first_wrong_engine_layer
 from .job import Job, Traffic, patience
 from .simulation import SIMULATORS
 
@@ -50,6 +51,8 @@ _HANDSHAKE_BITS = 2
 def first_wrong_layer(folder: Folder, frames: Frames, traffic: Traffic, simulator: str) -> str | None:
     """Run `frames` again with every layer's output recorded. None if no layer differs, or none can be watched."""
     design = folder.design
+    if folder.memory:
+        return first_wrong_engine_layer(folder, frames, traffic, simulator)
     if not isinstance(design, NetworkDesign) or simulator == "amaranth":
         return None
     outputs = [node.output for node in design.plan.nodes]

@@ -23,6 +23,7 @@ from ..options import Help
 from .drivers import compiled, icarus, interpreted
 from .job import MARKER_BITS, TLAST, TUSER, Job, Progress, Trace, Traffic, patience
 from .marking import Lengths, flag_counts, marked, whole_frame
+from .memory import WithMemory, memory_fault
 
 SIMULATORS: dict[str, Callable[[Folder, Job], Trace]] = {
     "verilator": partial(compiled.drive, "verilator"),
@@ -109,7 +110,9 @@ def simulate(
     With frame markers, `lengths` cuts or extends each frame's lines, as marking.py describes.
     `unfinished` beats of one more frame follow, after which the source waits. The whole frames must still come out.
     """
-    simulator, traffic, ports = choose_simulator(simulator), traffic or Traffic(), folder.ports
+    simulator, traffic = choose_simulator(simulator), traffic or Traffic()
+    folder = WithMemory(folder, traffic, simulator) if folder.memory else folder
+    ports = folder.ports
     check_size(folder, len(frames))
     if waveform:
         output_suffix("the waveform", waveform, [".vcd"])
@@ -139,6 +142,8 @@ def simulate(
             progress=progress,
         )
         trace = SIMULATORS[simulator](folder, job)
+    if fault := memory_fault(folder, trace.flagged):
+        raise HardwareError(fault)
     if trace.fault:
         raise HardwareError(f"{FAULTS[trace.fault]}, in cycle {trace.cycles - 1}")
     outputs = [_received(job, *each) for each in zip(ports.outputs, trace.records, job.expected, strict=True)]

@@ -32,19 +32,31 @@ try:
     from cocotb.triggers import ClockCycles, RisingEdge
     from cocotb_tools.check_results import get_results
     from cocotb_tools.runner import get_runner
-    from cocotbext.axi import AxiLiteBus, AxiLiteMaster, AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStreamSource
+    from cocotbext.axi import (
+        AxiBus,
+        AxiLiteBus,
+        AxiLiteMaster,
+        AxiRam,
+        AxiStreamBus,
+        AxiStreamFrame,
+        AxiStreamSink,
+        AxiStreamSource,
+    )
 except ModuleNotFoundError as error:
     raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[cocotb]'") from None
 
 PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 LINGER = 200
 """The cycles for which `finish` watches for a beat too many."""
+MEMORY_BASE = 0x1_0F00
+"""It lies just below a multiple of 4 kB, which no burst may cross."""
 
 
 class Driver:
     """cocotbext-axi `sources` and `sinks` on a design's ports, by prefix, which take and give whole frames.
 
-    `sink` is the first output's. A design with registers also gets `registers`, an AxiLiteMaster.
+    `sink` is the first output's. A design with registers also gets `registers`, an AxiLiteMaster, and an engine
+    gets `memory`, an AxiRam with its image at MEMORY_BASE, if `dut` has its bus.
     In a larger `dut`, `prefixes` renames the streams, as in `{"s_axis": "camera"}`, and `clock` and `reset` are
     its signals. Without `clock`, the driver runs `dut.clk` at 100 MHz. A broken stream rule fails the test.
     """
@@ -80,18 +92,27 @@ class Driver:
         self.sink = self.sinks["m_axis"]
         if self.design.register_address_bits:
             self.registers = attached(AxiLiteMaster, AxiLiteBus, "s_axil")
+        self._memory_channels = []
+        if self.design.memory and hasattr(dut, "memory_base"):
+            self.memory = ram = attached(AxiRam, AxiBus, "m_axi", size=MEMORY_BASE + self.design.memory["bytes"])
+            ram.write(MEMORY_BASE, self.design.memory_image())
+            dut.memory_base.value = MEMORY_BASE
+            self._memory_channels = [getattr(ram.write_if, f"{name}_channel") for name in ("aw", "w", "b")]
+            self._memory_channels += [ram.read_if.ar_channel, ram.read_if.r_channel]
         self._quiet_cycles = 0
         self._place = dict.fromkeys(self.sinks, 0)  # in each output's present frame
         self.pause()
         cocotb.start_soon(self._watch())
 
     def pause(self, *, gaps: float = 0, stalls: float = 0, burst: int = 1, seed: int = 0) -> None:
-        """From now on the sources pause, and the sinks stall, for these shares of the time."""
+        """From now on the sources pause, and the sinks and any memory stall, for these shares of the time."""
         pattern = Traffic(gaps=gaps, stalls=stalls, burst=burst, seed=seed).pattern()
         self._patience = patience(self.design.cycles_per_frame, pattern, self.design.most_latency)
         active = [np.roll(pattern, -index * SINK_DISTANCE) & 1 for index in range(len(self.sinks))]
         active += [pattern >> index + 1 & 1 for index in range(len(self.sources))]
-        for side, moves in zip([*self.sinks.values(), *self.sources.values()], active, strict=True):
+        active += [np.roll(pattern, (1 + index) * SINK_DISTANCE) & 1 for index in range(len(self._memory_channels))]
+        sides = [*self.sinks.values(), *self.sources.values(), *self._memory_channels]
+        for side, moves in zip(sides, active, strict=True):
             side.set_pause_generator(None if moves.all() else cycle((moves == 0).tolist()))
             side.pause = False
 

@@ -6,9 +6,14 @@ from functools import cached_property, reduce
 from typing import Any
 
 from amaranth import Value
+from amaranth.lib import stream
 from amaranth.lib.wiring import In, Member, Out, Signature
 
 from ..params import Framing
+
+ADDRESS_BITS = 32
+STATUS_BITS = 3
+"""The widths of a MemoryPort's addresses and of its status."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,15 @@ class Flag:
         return [Pin(self.name, False, 1, self.meaning, (self.name,))]
 
 
+def axi_signature(channels: Mapping[str, tuple[Any, dict[str, int]]]) -> Signature:
+    """An AXI bus as its master sees it, from each channel's direction and the widths of its payload."""
+    members: dict[str, Member] = {}
+    for channel, (flow, payload) in channels.items():
+        members |= {channel + name: flow(bits) for name, bits in (payload | {"valid": 1}).items()}
+        members[f"{channel}ready"] = flow(1).flip()
+    return Signature(members)
+
+
 @dataclass(frozen=True)
 class RegisterPort:
     """An AXI4-Lite slave of 32 data bits, `s_axil_*`. It is the member `axil` of the datapath and of the `Edge`."""
@@ -101,11 +115,7 @@ class RegisterPort:
             "ar": (Out, {"addr": self.address_bits}),
             "r": (In, {"data": 32, "resp": 2}),
         }
-        members: dict[str, Member] = {}
-        for channel, (flow, payload) in channels.items():
-            members |= {channel + name: flow(bits) for name, bits in (payload | {"valid": 1}).items()}
-            members[f"{channel}ready"] = flow(1).flip()
-        return Signature(members)
+        return axi_signature(channels)
 
     @property
     def members(self) -> dict[str, Member]:
@@ -116,6 +126,62 @@ class RegisterPort:
         return [
             Pin(f"s_axil_{name}", member.flow == Out, member.shape, "AXI4-Lite, for the registers", ("axil", name))  # type: ignore[arg-type]
             for name, member in self.signature.members.items()
+        ]
+
+
+@dataclass(frozen=True)
+class MemoryPort:
+    """An AXI4 master, `m_axi_*`, with the base address of its region and a status. It uses only the ID 0."""
+
+    data_bits: int
+
+    def channels(self, *names: str) -> Signature:
+        """These channels of the bus, or all five, as its master sees them."""
+        address = {"id": 1, "addr": ADDRESS_BITS, "len": 8, "size": 3, "burst": 2, "lock": 1, "cache": 4, "prot": 3}
+        channels = {
+            "aw": (Out, address),
+            "w": (Out, {"data": self.data_bits, "strb": self.data_bits // 8, "last": 1}),
+            "b": (In, {"id": 1, "resp": 2}),
+            "ar": (Out, address),
+            "r": (In, {"id": 1, "data": self.data_bits, "resp": 2, "last": 1}),
+        }
+        return axi_signature({name: channels[name] for name in names or channels})
+
+    @property
+    def members(self) -> dict[str, Member]:
+        return {"axi": Out(self.channels()), "memory_base": In(ADDRESS_BITS), "status": Out(STATUS_BITS)}
+
+    @property
+    def pins(self) -> list[Pin]:
+        bus = [
+            Pin(f"m_axi_{name}", member.flow == In, member.shape, "AXI4, for the memory", ("axi", name))  # type: ignore[arg-type]
+            for name, member in self.channels().members.items()
+        ]
+        return [
+            *bus,
+            Pin("memory_base", True, ADDRESS_BITS, "The address of the memory image", ("memory_base",)),
+            Pin("status", False, STATUS_BITS, "Zero, or why the engine has stopped", ("status",)),
+        ]
+
+
+@dataclass(frozen=True)
+class SpareStream:
+    """The output stream `m_axis_NUMBER`, of bytes, which stays idle until an image with that many outputs is loaded."""
+
+    number: int
+
+    @property
+    def members(self) -> dict[str, Member]:
+        return {f"o{self.number}": Out(stream.Signature(8)), f"last{self.number}": Out(1)}
+
+    @property
+    def pins(self) -> list[Pin]:
+        prefix, member, meaning = f"m_axis_{self.number}", f"o{self.number}", "For a model with more outputs"
+        return [
+            Pin(f"{prefix}_tdata", False, 8, meaning, (member, "payload")),
+            Pin(f"{prefix}_tvalid", False, 1, meaning, (member, "valid")),
+            Pin(f"{prefix}_tready", True, 1, meaning, (member, "ready")),
+            Pin(f"{prefix}_tlast", False, 1, meaning, (f"last{self.number}",)),
         ]
 
 
@@ -134,11 +200,14 @@ LINE_FLAGS = (
 )
 
 
+Entry = Stream | Flag | RegisterPort | MemoryPort | SpareStream
+
+
 @dataclass(frozen=True)
 class Ports:
     """Every port of a design but `clk` and `rst`, in the order of the top module."""
 
-    entries: tuple[Stream | Flag | RegisterPort, ...]
+    entries: tuple[Entry, ...]
 
     @classmethod
     def of(
@@ -150,14 +219,15 @@ class Ports:
         tuser: bool = False,
         video: bool = False,
         register_address_bits: int = 0,
+        memory: Mapping[str, Any] | None = None,
     ) -> "Ports":
         """List the ports of a design with these streams.
 
         `tuser` marks the start of each frame, in and out. `video` does too, and puts `tlast` at the end of each line.
-        `register_address_bits` above 0 adds a register port.
+        `register_address_bits` above 0 adds a register port, and a manifest's entry `memory` the engine's ports.
         """
         tuser |= video
-        entries: list[Stream | Flag | RegisterPort] = []
+        entries: list[Entry] = []
         if input:
             entries.append(Stream("s_axis", "i", True, input, tuser, _line_beats(input) if video else None))
         entries += [Stream(f"s_axis_{name}", name, True, framing) for name, framing in side_inputs.items()]
@@ -169,6 +239,9 @@ class Ports:
         entries += FRAME_FLAGS if tuser else ()
         entries += LINE_FLAGS if video else ()
         entries += [RegisterPort(register_address_bits)] if register_address_bits else []
+        if memory:
+            entries.append(MemoryPort(int(memory["data_bits"])))
+            entries += map(SpareStream, range(len(outputs), int(memory["output_streams"])))
         return cls(tuple(entries))
 
     @cached_property

@@ -43,7 +43,8 @@ def contents(folder):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_bench_passes_and_the_headers_command_gives_the_same_bytes(tmp_path, monkeypatch, kind):
     design = draw(kind, 1)
-    design = convstream.compile(design.graph) if kind == "network" else design  # planned as the command would
+    if kind in ("network", "engine"):  # planned as the command would
+        design = convstream.compile(design.graph, architecture=kind.replace("network", "pipeline"))
     markers = {} if not design.input else {"tuser": True} if kind == "mac" else {"video": True}
     design = design.rebuilt(**markers).write(tmp_path / "a")
     monkeypatch.chdir(tmp_path / "a")

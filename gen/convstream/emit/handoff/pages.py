@@ -184,6 +184,7 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         (listed["files"], "Synthesis. It is Verilog-2005"),
         (listed["data_files"] and [f"{top}__*.hex"], "Memory contents, read by `$readmemh`. Add them to your project"),
         (listed["sim_files"], "Simulation only, where the vendor's cell models are not at hand"),
+        ([design.memory["image"]] if design.memory else [], "The program and the weights, for external memory"),
         ([f"{top}.vlt"], "Waivers for `verilator --lint-only -Wall`"),
         (list(design.more_files()), "The command above, and software that drives the design"),
         ([f"{top}.h"] * bool(design.control), "Software that sets the registers"),
@@ -226,14 +227,16 @@ def fusesoc_core(design: Design, listed: dict[str, list[str]], bench: list[str])
 
     def entries(names: list[str]) -> str:
         copied = "{0}: {{file_type: user, copyto: {0}}}"
-        return "\n".join("      - " + (copied if n.endswith(".hex") else "{}").format(json.dumps(n)) for n in names)
+        return "\n".join(
+            "      - " + (copied if n.endswith((".hex", ".bin")) else "{}").format(json.dumps(n)) for n in names
+        )
 
     has_cells = bool(listed["sim_files"])
     return _CORE.format(
         top=design.name,
         kind=design.kind,
         rtl=entries(listed["files"] + listed["data_files"]),
-        bench=entries(bench),
+        bench=entries(bench + ([design.memory["image"]] if design.memory else [])),
         cells=_CELLS.format(files=entries(listed["sim_files"])) * has_cells,
         cells_always=", cells" * has_cells,
         cells_if_simulated=', "target_sim? (cells)", "target_lint? (cells)"' * has_cells,

@@ -119,7 +119,8 @@ def build(folder: Folder, simulator: str, trace: bool) -> Path:
             (scratch / name).write_text(text)
         _compile([f"-DVM_TRACE={trace:d}", "-include", "design.cpp", "driver.cpp", *flags], scratch)
 
-    files = folder.read("files", "sim_files", "data_files")
+    # Verilator's build reads the data files when it runs. Yosys builds them in.
+    files = folder.read("files", "sim_files", *["data_files"] * (not verilated))
     version = _verilator()[0] if verilated else yowasp_version("yosys")
     return _cached([version, str(trace), folder.top, *own.values(), *files.values()], make)
 

@@ -1,0 +1,386 @@
+"""What each operator means to the engine. A layer that has no function here is refused by name."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import singledispatch
+from itertools import groupby, product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from convstream_hdl import ConvstreamError, Geometry, IntType, Requantization
+from convstream_hdl.engine.instructions import SUM_BITS
+from convstream_hdl.params import Axis, divisors
+
+from ..models.graph import Graph
+from ..operators.add import Add
+from ..operators.argmax import Argmax
+from ..operators.channels import FILL, Channels
+from ..operators.conv import Conv
+from ..operators.core.builder import Reshape
+from ..operators.core.layer import Integers, Layer, require
+from ..operators.core.lookup import FIRST, Lookup
+from ..operators.gather import Gather
+from ..operators.pool import Pool
+from ..operators.resize import Bilinear
+from ..reference import requantize
+from .scales import scales_of
+from .stages import Operand, Part, Stage, Sweep, progressions
+
+MOST_PARTS = 1 << 12
+"""Each part takes a job in every tile. Enlarging an image 64 times takes this many."""
+_COPY = Requantization(filters=1, output_type=IntType(9, True))
+"""It changes no value of 8 bits."""
+_ARGMAX_PIXELS = 16
+"""An argmax works on up to this many pixels side by side, as if they were filters."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """The tensors that a stage reads and the one that it gives."""
+
+    layer: int
+    tensors: tuple[int, ...]
+    operands: tuple[Operand, ...]
+    result: int
+    output: Operand
+
+    def stage(self, parts: list[Part], **fields: Any) -> Stage:
+        sources = dict(zip(self.tensors, self.operands, strict=True))
+        require(
+            all(sources[n] == each for n, each in zip(self.tensors, self.operands, strict=True)),
+            "two shapes of one tensor",
+        )
+        read = {part.source for part in parts} | set(fields.get("summands", ()))
+        sources = {tensor: operand for tensor, operand in sources.items() if tensor in read}
+        return Stage(
+            layer=self.layer, sources=sources, result=self.result, output=self.output, parts=tuple(parts), **fields
+        )
+
+    def reshaped(self, given: tuple[int, ...], made: tuple[int, ...]) -> "Site":
+        operands = tuple(Operand(given, each.type) for each in self.operands)
+        return replace(self, operands=operands, output=Operand(made, self.output.type))
+
+    def split(self, between: Operand) -> tuple["Site", "Site"]:
+        """The sites of two stages in a row."""
+        first = replace(self, result=-self.layer, output=between)
+        return first, replace(self, tensors=(-self.layer,), operands=(between,))
+
+    def part(
+        self,
+        sweeps: tuple[Sweep, Sweep] | None = None,
+        *,
+        source: int = 0,
+        filters: range | None = None,
+        starts: Any = None,
+        weights: Any = 1,
+        bias: Any = 0,
+        rule: Requantization = _COPY,
+        factor: int = 1,
+    ) -> Part:
+        """A part that gives rule(factor x (bias + the sum of weights times inputs)), and by default a copy."""
+        height, width, channels = self.output.shape
+        rows, columns = sweeps or (Sweep(range(height)), Sweep(range(width)))
+        filters = filters or range(channels)
+        if abs(factor) < 128 // np.abs(weights).max(initial=1):  # then it needs no wider multiplier
+            weights, bias, factor = weights * factor, bias * factor, 1
+        scales = scales_of(rule, len(filters), factor)
+        depth = np.shape(weights)[1] if np.ndim(weights) == 4 else 1
+        if (scales.gains > 1).any():
+            weights = weights * scales.gains[:, None, None, None]
+        weights = np.broadcast_to(weights, (len(filters), depth, rows.ksize, columns.ksize))
+        bias = bias * scales.gains + scales.biases
+        element = self.operands[source].type
+        reach = np.abs(weights).sum(axis=(1, 2, 3)) * max(element.max, -element.min) + np.abs(bias)
+        require(reach.max() >> SUM_BITS - 1 == 0, f"sums of more than {SUM_BITS} bits")
+        starts = np.array(filters) if starts is None else np.asarray(starts)
+        fields = {"filters": filters, "starts": starts, "weights": weights, "bias": bias, "scales": scales}
+        return Part(source=self.tensors[source], rows=rows, columns=columns, **fields)
+
+
+@singledispatch
+def lowered(layer: Layer, site: Site) -> list[Stage]:
+    """The stages that carry out a layer."""
+    raise ConvstreamError("it has no such operator")
+
+
+def _sweep(axis: Axis) -> Sweep:
+    return Sweep(range(axis.out), -axis.before, axis.stride, axis.ksize, axis.dilation)
+
+
+def _windows(geometry: Geometry, site: Site) -> tuple[list[Stage], Site, tuple[Sweep, Sweep]]:
+    """The hardware pads with a constant. For any other padding, a stage of its own comes first."""
+    axes, sweeps = (geometry.rows, geometry.columns), (_sweep(geometry.rows), _sweep(geometry.columns))
+    if geometry.pad_mode == "constant" or not any(axis.before or axis.after for axis in axes):
+        return [], site, sweeps
+    rows, columns = (np.pad(np.arange(axis.size), (axis.before, axis.after), geometry.pad_mode) for axis in axes)  # type: ignore[call-overload]
+    (_, width, channels), element = site.operands[0]
+    padding, site = site.split(Operand((len(rows), len(columns), channels), element))
+    stage = _gathered(padding, rows * width * channels, columns * channels, np.arange(channels))
+    return [stage], site, (sweeps[0]._replace(origin=0), sweeps[1]._replace(origin=0))
+
+
+@lowered.register
+def _conv(layer: Conv, site: Site) -> list[Stage]:
+    stages, site, sweeps = _windows(layer.geometry, site)
+    filters, depth = layer.weights.shape[:2]
+    starts = np.arange(filters) // (filters // layer.groups) * depth
+    bias = layer.bias - layer.zero * layer.weights.sum(axis=(1, 2, 3))
+    part = site.part(sweeps, starts=starts, weights=layer.weights, bias=bias, rule=layer.rule)
+    return [*stages, site.stage([part], pad_value=layer.pad_value)]
+
+
+@lowered.register
+def _pool(layer: Pool, site: Site) -> list[Stage]:
+    stages: list[Stage] = []
+    rows, columns = (Sweep(range(1), ksize=size) for size in site.operands[0].shape[:2])
+    if layer.geometry:
+        stages, site, (rows, columns) = _windows(layer.geometry, site)
+    if layer.rule is None:
+        rows, columns = (s._replace(ksize=1, pool=s.ksize, pool_stride=s.dilation) for s in (rows, columns))
+        return [*stages, site.stage([site.part((rows, columns))], pad_value=layer.pad_value)]
+    # Windows at the edges may have factors of their own. Each rectangle of equal ones is a part.
+    factors = np.broadcast_to(1 if layer.factors is None else layer.factors, site.output.shape[:2])
+    cut = []
+    for axis, sweep in enumerate((rows, columns)):
+        kinds = np.unique(factors, axis=axis, return_inverse=True)[1].ravel()
+        cut.append([sweep.within(run.outputs) for run in progressions(np.zeros_like(kinds), kinds, most_period=1)])
+    bias = -layer.zero * rows.ksize * columns.ksize
+    parts = [
+        site.part((r, c), bias=bias, rule=layer.rule, factor=int(factors[r.outputs[0], c.outputs[0]]))
+        for r, c in product(*cut)
+    ]
+    return [*stages, site.stage(parts, pad_value=layer.pad_value)]
+
+
+def _by_byte(tables: Integers, least: int) -> Integers:
+    """Tables that start at the value `least`, as tables that a value's byte indexes."""
+    return np.roll(np.pad(tables, [(0, 0), (0, 256 - tables.shape[1])], "edge"), least, axis=1)
+
+
+def _looked_up(site: Site, tables: Integers, choices: Integers, least: int) -> list[Stage]:
+    """Tables can differ from channel to channel. If they differ between pixels too, all those count as channels."""
+    if site.output.shape[-1] % len(choices):
+        shape = prod(site.output.shape) // len(choices), 1, len(choices)
+        site = site.reshaped(shape, shape)
+    site = site.reshaped(site.output.shape, site.output.shape)
+    choices = choices if len(choices) == 1 else np.resize(choices, site.output.shape[-1])
+    return [site.stage([site.part()], tables=_by_byte(tables, least).astype(np.uint8)[choices])]
+
+
+@lowered.register
+def _lookup(layer: Lookup, site: Site) -> list[Stage]:
+    return _looked_up(site, layer.tables, layer.choices, layer.least)
+
+
+@lowered.register
+def _add(layer: Add, site: Site) -> list[Stage]:
+    types = [each.type for each in site.operands]
+    terms = [
+        np.arange(least, element.max + 1) * term if isinstance(term, int) else term
+        for term, least, element in zip(layer.terms, layer.least, types, strict=True)
+    ]
+    offsets, choices = np.unique(layer.offsets, return_inverse=True)
+    if len(terms) == 1:
+        return _looked_up(site, requantize(terms[0] + offsets[:, None], layer.rule), choices, layer.least[0])
+    require(len(offsets) == 1, "it adds two tensors and a constant")
+    site = site.reshaped(site.output.shape, site.output.shape)
+    # The array only passes each byte on, so the gain and the bias go into the terms.
+    scales = scales_of(layer.rule, site.output.shape[-1])
+    rows = np.concatenate([_by_byte(term[None], least) for term, least in zip(terms, layer.least, strict=True)])
+    rows[0] += offsets[0]
+    rows *= scales.gains[0]
+    rows[0] += scales.biases[0]
+    reach = max(-rows.min(axis=1).sum(), rows.max(axis=1).sum())
+    require(reach >> SUM_BITS - 1 == 0, f"sums of more than {SUM_BITS} bits")
+    return [site.stage([replace(site.part(), scales=scales)], summands=site.tensors, terms=rows)]
+
+
+@lowered.register
+def _channels(layer: Channels, site: Site) -> list[Stage]:
+    """Each run of channels from one source is a part. Sources that take turns are first put side by side."""
+    firsts = np.cumsum([0, *(each.shape[-1] for each in site.operands)])
+    fills = layer.picks == FILL
+    # A filled channel has weights of zero, on the channel of a neighbour.
+    neighbours = np.maximum.accumulate(np.where(fills, np.argmin(fills), np.arange(len(fills))))
+    picks = np.maximum(layer.picks[neighbours], 0)
+    owners = np.searchsorted(firsts, picks, side="right") - 1
+    runs = _runs(owners)
+    if len(runs) > 2 * len(site.tensors):
+        joining, site = site.split(Operand((*site.output.shape[:2], int(firsts[-1])), site.output.type))
+        return _channels(replace(layer, picks=np.arange(firsts[-1])), joining) + _channels(layer, site)
+    parts = [
+        site.part(
+            source=owners[run[0]],
+            filters=run,
+            starts=picks[run] - firsts[owners[run[0]]],
+            weights=np.where(fills[run], 0, 1)[:, None, None, None],
+            bias=np.where(fills[run], layer.fill, 0),
+        )
+        for run in runs
+    ]
+    return [site.stage(parts)]
+
+
+def _runs(values: Integers) -> list[range]:
+    """The stretches of equal values."""
+    runs = (list(run) for _, run in groupby(range(len(values)), values.__getitem__))
+    return [range(run[0], run[-1] + 1) for run in runs]
+
+
+def _check_parts(*along: list[Any]) -> None:
+    require(prod(map(len, along)) <= MOST_PARTS, f"a pattern that does not repeat within {MOST_PARTS:,} places")
+
+
+def _gathered(site: Site, rows: Integers, columns: Integers, channels: Integers) -> Stage:
+    """The element at the offset rows[r] + columns[c] + channels[k], for each output (r, c, k)."""
+    height, width, depth = site.operands[0].shape
+    offsets = [each - each.min() for each in (rows, columns)]
+    rows, columns, channels = *offsets, channels + rows.min() + columns.min()
+    # Unless a step along a row can run on into the next one, rows and columns keep their meanings.
+    if (rows % (width * depth)).max() + columns.max() + (channels % (width * depth)).max() >= width * depth:
+        site, width = site.reshaped((1, height * width, depth), site.output.shape), height * width
+    along_rows = progressions(*np.divmod(rows, width * depth))
+    along_columns = progressions(*np.divmod(columns, depth))
+    _check_parts(along_rows, along_columns, _runs(channels // depth))
+    parts = []
+    for row, column in product(along_rows, along_columns):
+        pixels, starts = np.divmod(rows[row.outputs[0]] + columns[column.outputs[0]] + channels, depth)
+        for run in _runs(pixels):
+            top, left = divmod(int(pixels[run[0]]), width)
+            parts.append(
+                site.part((row._replace(origin=top), column._replace(origin=left)), filters=run, starts=starts[run])
+            )
+    return site.stage(parts)
+
+
+@lowered.register
+def _gather(layer: Gather, site: Site) -> list[Stage]:
+    return [_gathered(site, layer.rows, layer.columns, layer.channels)]
+
+
+@lowered.register
+def _bilinear(layer: Bilinear, site: Site) -> list[Stage]:
+    """Each phase of the rows and of the columns is a depthwise convolution of up to 2 x 2."""
+    along = []
+    for positions, bits in zip(layer.positions, layer.bits, strict=True):
+        before, fractions = np.divmod(positions, 1 << bits)
+        sweeps = progressions(before, fractions)
+        taps = [np.trim_zeros(np.array([(1 << bits) - f, f]), "b") for f in (fractions[s.outputs[0]] for s in sweeps)]
+        along.append([(sweep._replace(ksize=len(own)), own) for sweep, own in zip(sweeps, taps, strict=True)])
+    _check_parts(*along)
+    parts = []
+    for (rows, vertical), (columns, horizontal) in product(*along):
+        weights = np.outer(vertical, horizontal)
+        common = int(np.gcd.reduce(weights, axis=None))
+        parts.append(site.part((rows, columns), weights=weights // common, rule=layer.rule, factor=common))
+    return [site.stage(parts)]
+
+
+@lowered.register
+def _argmax(layer: Argmax, site: Site) -> list[Stage]:
+    """A max pool along a row of single bytes. Several pixels' windows are read at once, each by a filter."""
+    height, width, channels = site.operands[0].shape
+    pixels = max(count for count in divisors(width) if count <= _ARGMAX_PIXELS)
+    site = site.reshaped((height, width * channels, 1), (height, width // pixels, pixels))
+    columns = Sweep(range(width // pixels), stride=pixels * channels, ksize=pixels, dilation=channels, pool=channels)
+    weights = np.eye(pixels, dtype=np.int64)[:, None, None, :]
+    part = site.part((Sweep(range(height)), columns), starts=[0] * pixels, weights=weights)
+    return [site.stage([part], argmax=True)]
+
+
+def _joined(first: Stage, second: Stage) -> Stage | None:
+    """`first` with the work of `second`, if that is a table or a max pool whose windows neither overlap nor pad."""
+    (part, *others), ahead = second.parts, first.parts[0]
+    only_picks = part.uniform and part.weights.shape[2:] == (1, 1) and part.weights.flat[0] == 1 and not part.bias.any()
+    copies = np.array_equal(part.scales.rows[:1], scales_of(_COPY, 1).rows) and part.scales.low == _COPY.low
+    if (
+        others
+        or second.summands
+        or second.argmax
+        or not (only_picks and copies)
+        or first.output != second.sources[first.result]
+    ):
+        return None
+    sweeps, sizes = (part.rows, part.columns), first.output.shape
+    if second.output.shape[-1] != sizes[-1] or (first.tables is not None and second.tables is not None):
+        return None
+    changes: dict[str, Any] = {"result": second.result, "output": second.output}
+    if second.tables is not None:
+        return replace(first, tables=second.tables, **changes) if second.output.shape == sizes else None
+    apart = all(
+        s.stride >= s.pool and s.pool_stride == 1 and s.origin == 0 and s.inputs.stop <= size
+        for s, size in zip(sweeps, sizes, strict=False)
+    )
+    if (
+        not apart
+        or len(first.parts) > 1
+        or first.summands
+        or first.argmax
+        or ahead.rows.pool * ahead.columns.pool > 1
+        or not _keeps_order(first)
+    ):
+        return None
+    rows, columns = (
+        own._replace(outputs=s.outputs, stride=own.stride * s.stride, pool=s.pool, pool_stride=own.stride)
+        for own, s in zip((ahead.rows, ahead.columns), sweeps, strict=True)
+    )
+    return (
+        replace(first, parts=(replace(ahead, rows=rows, columns=columns),), **changes)
+        if ahead.rows.stride > 0 < ahead.columns.stride
+        else None
+    )
+
+
+def _keeps_order(stage: Stage) -> bool:
+    """Whether no table of a stage falls anywhere, so that pooling ahead of it gives the same."""
+    if stage.tables is None:
+        return True
+    scales = stage.parts[0].scales
+    low, high = (
+        (scales.low, scales.high)
+        if scales.low != _COPY.low
+        else (lambda t: (t.min, t.max))(next(iter(stage.sources.values())).type)
+    )
+    results = stage.tables.view(np.int8 if stage.output.type.signed else np.uint8).astype(np.int64)
+    return bool((np.diff(results[:, np.arange(low, high + 1) % 256]) >= 0).all())
+
+
+def stages_of(graph: Graph, *, joining: bool = True) -> tuple[list[Stage], list[int]]:
+    """The stages of a model, in order, and the tensor behind each of its outputs."""
+    tensors, homes = graph.tensors, [0]
+    shape, element = graph.input.shape, graph.input.type
+    require(element.bits <= 8, f"the engine takes inputs of up to 8 bits, not {element}")
+    stages, refusals = [], []
+    if element.signed and element.bits < 8:  # the port has zeros where a byte has copies of the sign
+        homes, given = [-1 - len(graph.layers)], Operand(shape, IntType(8, False))
+        extended = (np.arange(256) - element.min) % (1 << element.bits) + element.min
+        stages += _looked_up(Site(1, (0,), (given,), homes[0], Operand(shape, element)), extended[None], FIRST, 0)
+    for number, layer in enumerate(graph.layers, 1):
+        homes.append(homes[layer.sources[0]] if isinstance(layer, Reshape) else number)
+        operands = tuple(Operand(tensors[n].shape, tensors[n].type) for n in layer.sources)
+        site = Site(
+            number,
+            tuple(homes[n] for n in layer.sources),
+            operands,
+            number,
+            Operand(layer.output.shape, layer.output.type),
+        )
+        try:
+            require(layer.output.type.bits <= 8, f"a result of {layer.output.type.bits} bits, where it holds 8")
+            if not isinstance(layer, Reshape) and all(each.type.bits <= 8 for each in operands):
+                stages += lowered(layer, site)
+        except ConvstreamError as error:
+            refusals.append(f"{layer.title} {layer.name!r} ({error})")
+    require(not refusals, f"the engine cannot run {'; '.join(refusals)}")
+    outputs = [homes[number] for number in graph.outputs]
+    readers = Counter([*outputs, *(tensor for stage in stages for tensor in stage.sources)])
+    made: dict[int, Stage] = {}
+    for stage in stages:
+        source = stage.parts[0].source
+        if joining and source in made and readers[source] == 1 and (both := _joined(made[source], stage)):
+            made = {(both.result if n == source else n): (both if n == source else each) for n, each in made.items()}
+        else:
+            made[stage.result] = stage
+    return list(made.values()), outputs

@@ -1,0 +1,70 @@
+"""Bookkeeping for the places that a program's tasks share: who used an address last, and what lies where."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convstream_hdl.engine.instructions import BURST_BYTES
+from convstream_hdl.params import ceil_div
+
+from .timeline import Unit
+
+
+class Space:
+    """A range of addresses, for which the last reader and the last writer in each unit are known, by `granule`s."""
+
+    def __init__(self, granule: int = 1) -> None:
+        self._granule = granule
+        self._tasks = np.full((2, len(Unit), 1), -1, np.int32)  # the readers, then the writers
+
+    def access(self, span: range, unit: Unit, task: int, writing: bool) -> NDArray[np.int32]:
+        """Note a read or a write, and return for each unit the last task that must be done before it, or -1."""
+        first, stop = span.start // self._granule, ceil_div(span.stop, self._granule)
+        if stop > self._tasks.shape[-1]:
+            self._tasks = np.pad(self._tasks, [(0, 0), (0, 0), (0, stop)], constant_values=-1)
+        earlier = self._tasks[0 if writing else 1 :, :, first:stop].max(axis=(0, 2))
+        self._tasks[int(writing), unit, first:stop] = task
+        return earlier
+
+
+class Ring:
+    """A RAM of `slots` slots of `slot_bytes`, which loads fill in order. Constants stay until overwritten."""
+
+    def __init__(self, slots: int, slot_bytes: int) -> None:
+        self.slots, self.slot_bytes, self.space = slots, slot_bytes, Space()
+        self._filled = 0
+        self._starts: dict[bytes, int] = {}
+
+    def place(self, constants: bytes) -> tuple[int, list[range], bool]:
+        """The first slot of `constants`, all their slots, and whether they have yet to be loaded there."""
+        count = len(constants) // self.slot_bytes
+        if fresh := constants not in self._starts or self._starts[constants] < self._filled - self.slots:
+            self._starts[constants] = self._filled
+            self._filled += count
+        first = self._starts[constants] % self.slots
+        spans = range(first, min(first + count, self.slots)), range(first + count - self.slots)
+        return first, [span for span in spans if span], fresh
+
+
+class Heap:
+    """The workspace in memory. Each tensor starts on a page, in the first gap that is large enough."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._taken: list[range] = []
+
+    def take(self, size: int) -> range:
+        start = 0
+        for other in sorted(self._taken, key=lambda span: span.start):
+            if start + size <= other.start:
+                break
+            start = whole_pages(other.stop)
+        self._taken.append(span := range(start, start + size))
+        self.size = max(self.size, whole_pages(span.stop))
+        return span
+
+    def release(self, span: range) -> None:
+        self._taken.remove(span)
+
+
+def whole_pages(size: int) -> int:
+    return ceil_div(size, BURST_BYTES) * BURST_BYTES

@@ -1,0 +1,70 @@
+"""Finding the first layer that an engine gets wrong, in the folder's own Verilog."""
+
+from bisect import bisect_right
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from ..beats import to_beats
+from ..designs.base import Frames
+from ..designs.engine import EngineDesign
+from ..emit.manifest import Folder
+from ..engine.image import image_of
+from ..engine.lowering import stages_of
+from .job import Job, Traffic, patience
+from .marking import marked, whole_frame
+from .memory import WithMemory
+from .simulation import SIMULATORS
+
+
+def first_wrong_engine_layer(folder: Folder, frames: Frames, traffic: Traffic, simulator: str) -> str | None:
+    """Name the layer whose part of the image was changed, or else the first that the hardware computes wrongly.
+
+    For the latter, the first frame runs again, under an image that sends out every layer's result in turn. A fault
+    that shows only where layers pass their results on within the chip is not found, and gives None.
+    """
+    design = folder.design
+    assert isinstance(design, EngineDesign)
+    graph, (stored,), right = design.graph, folder.read("memory").values(), design.image.contents
+
+    def name(number: int) -> str:
+        return f"layer {number} ({graph.layers[number - 1].title}, {graph.layers[number - 1].name!r})"
+
+    if stored != right and folder.edited("memory"):
+        given = np.frombuffer(stored[: len(right)].ljust(len(right), b"\0"), np.uint8)
+        places, owners = np.flatnonzero(given != np.frombuffer(right, np.uint8)), design.image.owners
+        starts = [start for start, _ in owners]
+        layers = {owners[index - 1][1] for place in places.tolist() if (index := bisect_right(starts, place))}
+        return f"the first whose part of the image differs is {name(min(layers))}" if layers else None
+
+    every = replace(graph, outputs=tuple(range(1, len(graph.layers) + 1)))
+    numbers = [stage.result for stage in stages_of(every)[0] if stage.result > 0]
+    if not numbers:
+        return None
+    image = image_of(design.plan, replace(graph, outputs=tuple(numbers)), one_stream=True)
+    watched, pattern = WithMemory(folder, traffic, simulator, image=image), traffic.pattern()
+    beats, port, tensors = to_beats(frames[:1], design.input), watched.ports.inputs[0], graph.tensors
+    job = Job(
+        ports=watched.ports,
+        inputs=[beats],
+        markers=marked(beats, port, [whole_frame(port)])[1] if port.tuser else None,
+        expected=[sum(prod(tensors[number].shape) for number in numbers)] + [0] * (len(watched.ports.outputs) - 1),
+        cut_short=True,
+        pattern=pattern,
+        reset_at=0,
+        patience=patience(image.cycles, pattern, watched.most_latency),
+        linger=0,
+        waveform=None,
+        progress=None,
+    )
+    sent, streams = SIMULATORS[simulator](watched, job).records[0][:, 0].astype(np.uint8), graph.streams(frames[:1])
+    for number in numbers:
+        wanted = streams[number].astype(np.uint8).ravel()
+        own, sent = sent[: len(wanted)], sent[len(wanted) :]
+        if len(wrong := np.flatnonzero(own != wanted[: len(own)])):
+            *pixel, _ = map(int, np.unravel_index(wrong[0], tensors[number].shape))
+            return f"the first that differs is {name(number)}, in frame 0 at pixel {tuple(pixel)}"
+        if len(own) < len(wanted):
+            return f"the first that stops short is {name(number)}, in frame 0"
+    return None

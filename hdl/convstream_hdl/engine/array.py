@@ -1,0 +1,86 @@
+"""The engine's multiply-accumulate array."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value, signed
+
+from ..cells import Pipeline, Timed, delayed
+from ..cells.memory import lanes_of
+from ..cells.pipeline import below, centred
+from ..labels import each
+from .instructions import SUM_BITS
+from .plan import BYTE, EnginePlan
+
+MASK_LATENCY = 3
+
+
+def inside_lanes(pipe: Pipeline, job: Any, position: Any, simd: int) -> Timed:
+    """A bit for each of the `simd` bytes from `position` on that lies in the input, and not in its padding."""
+    m, bits = pipe.m, simd.bit_length()
+
+    def leading(count: Value, allowed: Value) -> Value:
+        """A bit for each of the first `count` lanes. The signed `count` is cut down to a few bits on the way."""
+        some = delayed(m, ~count[-1] & allowed, 1, "some")
+        many, few = delayed(m, count[bits:].any(), 1, "many"), delayed(m, count[:bits], 1, "few")
+        return Cat(some & (many | ~below(few, lane + 1)) for lane in range(simd))
+
+    in_rows = delayed(m, position.row.as_unsigned() < job.rows, 1, "in_rows")
+    to_start = delayed(m, -position.column, 1, "to_start")
+    to_end = delayed(m, job.row_bytes - position.column, 1, "to_end")
+    return pipe.register(leading(to_end, in_rows) & ~leading(to_start, Value.cast(1)), MASK_LATENCY - 1, "inside")
+
+
+def padded(pipe: Pipeline, job: Any, word: Timed, inside: Timed) -> Timed:
+    """The bytes of `word` as signed numbers, with the job's pad value in place of those that are not `inside`."""
+    flags = pipe.at(inside, word.time)
+    lanes = [word.value.word_select(lane, 8) for lane in range(len(flags))]
+    signs_flipped = [Cat(lane[:7], lane[7] ^ job.unsigned) for lane in lanes]
+    chosen = (Mux(flag, lane, job.pad_value) for flag, lane in zip(flags, signs_flipped, strict=True))
+    return pipe.register(Cat(chosen), word.time, "padded")
+
+
+def dot_products(pipe: Pipeline, plan: EnginePlan, word: Timed, second: Value, weights: Timed) -> list[list[Timed]]:
+    """For each of two pixels, its dot product with each of `plan.lanes` rows of weights.
+
+    `word` brings the pixels one after the other, and `second` is high with the second. Both are then held for two
+    cycles, in which they meet the two halves of a group of filters. So each weight that is read is used twice, which
+    halves the width of the weight RAM. `weights` must bring the first half two cycles after the first pixel.
+    """
+    m = pipe.m
+    row = [Timed(weight, weights.time) for weight in lanes_of(weights.value, BYTE)]
+    rows = [row[start : start + plan.simd] for start in range(0, len(row), plan.simd)]
+    results = []
+    for pixel in each("pixel", (pipe.at(word, word.time + 1), word.value)):
+        held = Signal(len(pixel), reset_less=True)
+        with m.If(second):
+            m.d.sync += held.eq(pixel)
+        parts = []
+        for lanes, scheme in plan.schemes:
+            inputs = [centred(x, scheme.centre, scheme.centred_type.bits) for x in lanes_of(held, BYTE)[lanes]]
+            timed = [Timed(x, word.time + 2) for x in inputs]
+            parts.append(scheme.sums(pipe, timed, [row[lanes] for row in rows], SUM_BITS))
+        sums = [pipe.sum(terms, SUM_BITS) for terms in each("filter", zip(*parts, strict=True))]
+        results.append(sums)
+    return results
+
+
+def accumulated(m: Module, terms: Sequence[Value], active: Value, closing: Value) -> list[Value]:
+    """Running totals of terms that belong to two dot products in turn, a cycle after each term.
+
+    `active` and `closing` come a cycle ahead of their terms. The two totals circle through two registers.
+    """
+    closed, clear = Signal(init=1), Signal(init=1)
+    with m.If(active):
+        m.d.sync += closed.eq(closing)
+    m.d.sync += clear.eq(active & closed)
+    adding = delayed(m, active, 1, "adding", reset=True)
+    totals: list[Value] = []
+    for term in each("filter", terms):
+        total, other = (Signal(signed(SUM_BITS), name=name, reset_less=True) for name in ("total", "other_total"))
+        with m.If(adding):
+            m.d.sync += [total.eq(other + term), other.eq(total)]
+        with m.If(clear):
+            m.d.sync += other.eq(0)
+        totals.append(total)
+    return totals

@@ -1,0 +1,163 @@
+"""Cutting transfers into AXI bursts, and bursts into words. The reader and the writer both do that."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from ..cells.pipeline import below
+from ..streams import Fifo, Stage, chain
+from .instructions import ADDRESS_BITS, INSTRUCTION, PAGE_BITS, Opcode
+from .plan import COMMANDS, EnginePlan
+
+PAGE_NUMBER_BITS = ADDRESS_BITS - PAGE_BITS
+
+REGION = data.StructLayout({"base": PAGE_NUMBER_BITS, "start": PAGE_NUMBER_BITS, "end": PAGE_NUMBER_BITS})
+"""In pages of BURST_BYTES: the base address and, counted from there, the part of memory that transfers may touch."""
+
+
+class Splitter(wiring.Component):
+    """Queues transfers, and cuts their runs into bursts of whole words that stay within a page.
+
+    A run takes 3 cycles, and each further burst 2. At a burst outside `region` it stops for good, with `trespass`.
+    It gives no more bursts while `halted` is high.
+    """
+
+    i: stream.Interface
+    o: stream.Interface
+    region: Any
+    halted: Signal
+    trespass: Signal
+
+    def __init__(self, plan: EnginePlan) -> None:
+        self.plan = plan
+        super().__init__(
+            {
+                "i": In(stream.Signature(INSTRUCTION)),
+                "o": Out(stream.Signature(plan.burst)),
+                "region": In(REGION),
+                "halted": In(1),
+                "trespass": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        queued = self.i.signature.flip().create(path=("queued",))
+        chain(m, self.i, {"queue": Fifo(queued.signature, depth=COMMANDS, family=self.plan.family)}, queued)
+        transfer: Any = Signal(INSTRUCTION, reset_less=True)  # its address, local address and runs move on
+        first, last = (Signal(ADDRESS_BITS, name=name, reset_less=True) for name in ("first", "last"))
+        end = Signal(PAGE_BITS, reset_less=True)  # the burst's last byte, in its page
+        ends_run, last_run, allowed = (
+            Signal(name=name, reset_less=True) for name in ("ends_run", "last_run", "allowed")
+        )
+        page, byte_bits = first[PAGE_BITS:], exact_log2(self.plan.word_bytes)
+
+        with m.FSM():
+            with m.State("idle"):
+                m.d.comb += queued.ready.eq(1)
+                m.d.sync += transfer.eq(queued.payload)
+                with m.If(queued.valid):
+                    m.next = "run"
+            with m.State("run"):
+                m.d.sync += [
+                    first.eq(transfer.address),
+                    last.eq(transfer.address + transfer.last_byte),
+                    last_run.eq(transfer.last_run == 0),
+                    transfer.address.eq(transfer.address + transfer.stride),
+                    transfer.last_run.eq(transfer.last_run - 1),
+                ]
+                m.next = "cut"
+            with m.State("cut"):
+                within = page == last[PAGE_BITS:]
+                in_region = (page >= self.region.start) & (page < self.region.end)
+                m.d.sync += [
+                    ends_run.eq(within),
+                    end.eq(Mux(within, last[:PAGE_BITS], -1)),
+                    allowed.eq(in_region | (transfer.opcode == Opcode.SEND)),
+                ]
+                with m.If(~self.halted):
+                    m.next = "offer"
+            with m.State("offer"):
+                m.d.comb += [self.o.valid.eq(allowed), self.trespass.eq(~allowed)]
+                with m.If(allowed & self.o.ready):
+                    m.d.sync += [
+                        first.eq((page + 1) << PAGE_BITS),
+                        transfer.local.eq(transfer.local + (end - first[:PAGE_BITS] + 1)),
+                    ]
+                    with m.If(~ends_run):
+                        m.next = "cut"
+                    with m.Elif(~last_run):
+                        m.next = "run"
+                    with m.Else():
+                        m.next = "idle"
+
+        tag = self.o.payload.tag
+        m.d.comb += [
+            self.o.payload.address.eq(Cat(first[byte_bits:PAGE_BITS], page + self.region.base) << byte_bits),
+            tag.last_word.eq(end[byte_bits:] - first[byte_bits:PAGE_BITS]),
+            tag.first_byte.eq(first),
+            tag.last_byte.eq(end),
+            tag.local.eq(transfer.local - first[:byte_bits]),
+            tag.final.eq(ends_run & last_run),
+            *(tag[name].eq(transfer[name]) for name in ("opcode", "target", "ends_frame")),
+        ]
+        return m
+
+
+class Words(wiring.Component):
+    """Gives each tag once for each word of its burst, with `local` moved on, the word's `strobes`, and `last`."""
+
+    i: stream.Interface
+    o: stream.Interface
+
+    def __init__(self, plan: EnginePlan) -> None:
+        self.plan, tag = plan, plan.tag
+        word = data.StructLayout({"tag": tag, "strobes": plan.word_bytes, "last": 1})
+        super().__init__({"i": In(stream.Signature(tag)), "o": Out(stream.Signature(word))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        tag, last = Signal.like(self.i.payload, reset_less=True), Signal(init=1)
+        with m.If(self.o.ready | ~self.o.valid):
+            with m.If(last):
+                m.d.comb += self.i.ready.eq(1)
+                m.d.sync += [
+                    tag.eq(self.i.payload),
+                    self.o.valid.eq(self.i.valid),
+                    last.eq(~self.i.valid | (self.i.payload.last_word == 0)),
+                ]
+            with m.Else():
+                m.d.sync += [
+                    tag.local.eq(tag.local + self.plan.word_bytes),
+                    tag.first_byte.eq(0),
+                    tag.last_word.eq(tag.last_word - 1),
+                    last.eq(tag.last_word == 1),
+                ]
+        strobes = (
+            below(tag.first_byte, byte + 1) & ~(last & below(tag.last_byte, byte))
+            for byte in range(self.plan.word_bytes)
+        )
+        m.d.comb += [self.o.payload.tag.eq(tag), self.o.payload.strobes.eq(Cat(strobes)), self.o.payload.last.eq(last)]
+        return m
+
+
+def address_channel(m: Module, plan: EnginePlan, axi: Any, channel: str, burst: Any) -> Any:
+    """Drive the channel `ar` or `aw` from a register, and return the stream that fills it with `burst`."""
+    pins = {name: getattr(axi, channel + name) for name in ("addr", "len", "size", "burst", "cache", "valid", "ready")}
+    m.submodules[channel] = stage = Stage(stream.Signature(ADDRESS_BITS + 8), half_rate=True)
+    beats_less_one = Cat(
+        (plan.word_beats - 1 >> bit & 1 for bit in range(exact_log2(plan.word_beats))), burst.tag.last_word
+    )
+    m.d.comb += [
+        stage.i.payload.eq(Cat(burst.address, beats_less_one)),
+        Cat(pins["addr"], pins["len"]).eq(stage.o.payload),
+        pins["valid"].eq(stage.o.valid),
+        stage.o.ready.eq(pins["ready"]),
+        pins["size"].eq(exact_log2(plan.memory_bits // 8)),
+        pins["burst"].eq(0b01),  # incrementing
+        pins["cache"].eq(0b0011),  # normal memory, which may be buffered
+    ]
+    return stage.i

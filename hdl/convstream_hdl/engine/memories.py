@@ -1,0 +1,146 @@
+"""The engine's RAMs: the scratchpad for activations, and RAMs that are filled a word at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
+
+from ..cells import Family, Pipeline, Ram, Timed, delayed
+from ..labels import each
+from .plan import EnginePlan
+
+
+def write_layout(plan: EnginePlan) -> data.StructLayout:
+    """A word for the scratchpad: its first byte's address, which can be any, and a bit for each byte to write."""
+    return data.StructLayout({"address": plan.scratch_bits, "data": 8 * plan.word_bytes, "strobes": plan.word_bytes})
+
+
+class Scratchpad(wiring.Component):
+    """A RAM of bytes that reads and writes runs of them at any address, one of each in every cycle.
+
+    So tensors lie in it just as they travel, with no padding of channels, and a row of a window is one run.
+    Byte n is in bank n mod `plan.banks`, and a rotator on each port lines the banks up with the run.
+    `r_data` follows `r_address` by `plan.read_latency` cycles. A write has landed after 3.
+    """
+
+    write: Any
+    r_address: Signal
+    r_data: Signal
+
+    def __init__(self, plan: EnginePlan) -> None:
+        self.plan = plan
+        super().__init__(
+            {"write": In(write_layout(plan)), "r_address": In(plan.scratch_bits), "r_data": Out(8 * plan.read_bytes)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        plan, pipe = self.plan, Pipeline(m)
+        bank_bits, word = ceil_log2(plan.banks), plan.word_bytes
+        banks = [Ram(width=8, depth=plan.scratch_bytes // plan.banks, family=plan.family) for _ in range(plan.banks)]
+
+        # The word is rotated within its own width, with its strobes. Then bank n only ever needs byte n mod `word`.
+        address = Timed(self.write.address, 0)
+        lanes = [Cat(self.write.data.word_select(n, 8), self.write.strobes[n]) for n in range(word)]
+        for bit in range(ceil_log2(word)):
+            lanes = [Mux(address.value[bit], lanes[n - (1 << bit)], lanes[n]) for n in range(word)]
+        lanes = [delayed(m, lane, 1, "rotated") for lane in each("byte", lanes)]
+        written = [delayed(m, lane[:8], 1, "written") for lane in each("byte", lanes)]
+        first = pipe.at(address, 1)[:bank_bits]
+        rows = zip(self._rows(pipe, address, word), self._rows(pipe, Timed(self.r_address, 0), plan.read_bytes))  # noqa: B905
+        for index, (bank, (write_row, read_row)) in each("bank", enumerate(zip(banks, rows, strict=True))):
+            m.submodules[f"bank{index}"] = bank
+            in_run = Const(sum(1 << (index - n) % plan.banks for n in range(word)), plan.banks).bit_select(first, 1)
+            m.d.comb += [
+                bank.w_en.eq(delayed(m, lanes[index % word][8] & in_run, 1, "enable")),
+                bank.w_addr.eq(write_row),
+                bank.w_data.eq(written[index % word]),
+                bank.r_addr.eq(read_row),
+            ]
+
+        # The widest step comes first, since each later one then needs fewer bytes. Two steps fit in a cycle.
+        amount, time = Timed(self.r_address[:bank_bits], 0), 2 + Ram.LATENCY
+        lanes = [bank.r_data for bank in banks]
+        for bit in reversed(range(bank_bits)):
+            chosen, needed = pipe.at(amount, time)[bit], min(plan.banks, plan.read_bytes + (1 << bit) - 1)
+            lanes = [Mux(chosen, lanes[(n + (1 << bit)) % plan.banks], lanes[n]) for n in range(needed)]
+            if bit % 2 == 0:
+                lanes, time = [delayed(m, lane, 1, "aligned") for lane in each("byte", lanes)], time + 1
+        m.d.comb += self.r_data.eq(Cat(lanes))
+        return m
+
+    def _rows(self, pipe: Pipeline, address: Timed, run: int) -> list[Value]:
+        """Each bank's address for a run of bytes, two cycles later. Banks ahead of the run's start use the next row.
+
+        Neighbouring banks share an address, as long as no run can wrap round into the set in which it started.
+        """
+        banks = self.plan.banks
+        bank_bits, sharing_bits = ceil_log2(banks), (banks - run + 1).bit_length() - 1
+        row = pipe.at(address, 1)[bank_bits:]
+        next_row = delayed(pipe.m, (address.value[bank_bits:] + 1)[: len(row)], 1, "next_row")
+        start = pipe.at(address, 1)[sharing_bits:bank_bits]
+        sets = range(banks >> sharing_bits)
+        rows = [delayed(pipe.m, Mux(start > n, next_row, row), 1, "row") for n in each("set", sets)]
+        return [rows[bank >> sharing_bits] for bank in range(banks)]
+
+
+class WordRam(wiring.Component):
+    """A RAM of wide rows, which is filled in order, a word in each cycle with `w_en`, and round again.
+
+    A row has several fields, of the widths `fields`, and each starts a new word. Each field has a read port of its
+    own, with the latency of a Ram. `restart` makes the next word the first of row 0.
+    """
+
+    restart: Signal
+    w_en: Signal
+    w_data: Signal
+    r_addresses: Any
+    r_data: Any
+
+    def __init__(self, fields: Sequence[int], *, depth: int, word_bits: int, family: Family) -> None:
+        self.fields, self.depth, self.word_bits, self.family = fields, depth, word_bits, family
+        super().__init__(
+            {
+                "restart": In(1),
+                "w_en": In(1),
+                "w_data": In(word_bits),
+                "r_addresses": In(data.ArrayLayout(range(depth), len(fields))),
+                "r_data": Out(data.StructLayout({str(n): bits for n, bits in enumerate(fields)})),
+            }
+        )
+
+    def read(self, m: Module, field: int, address: Timed) -> Timed:
+        """Connect a field's read port."""
+        m.d.comb += self.r_addresses[field].eq(address.value)
+        return Timed(self.r_data[str(field)], address.time + Ram.LATENCY)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        columns = [
+            (field, self.r_data[str(field)][start : start + self.word_bits])
+            for field, bits in enumerate(self.fields)
+            for start in range(0, bits, self.word_bits)
+        ]
+        turn = Signal(len(columns), init=1)  # a bit for the column that the next word goes to
+        row = Signal(range(self.depth), reset_less=True)
+        with m.If(self.w_en):
+            m.d.sync += turn.eq(turn.rotate_left(1))
+        with m.If(self.restart):
+            m.d.sync += row.eq(0)
+        with m.Elif(self.w_en & turn[-1]):
+            m.d.sync += row.eq(row + 1)
+        word, address = delayed(m, self.w_data, 1, "word"), delayed(m, row, 1, "address")
+        enables = delayed(m, turn & self.w_en.replicate(len(turn)), 1, "enables")
+        for index, (field, bits) in enumerate(columns):
+            m.submodules[f"column{index}"] = ram = Ram(width=len(bits), depth=self.depth, family=self.family)
+            m.d.comb += [
+                ram.w_en.eq(enables[index]),
+                ram.w_addr.eq(address),
+                ram.w_data.eq(word),
+                ram.r_addr.eq(self.r_addresses[field]),
+                bits.eq(ram.r_data),
+            ]
+        return m

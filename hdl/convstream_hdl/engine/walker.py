@@ -1,0 +1,99 @@
+"""The address unit of the engine, whose loops and strides come from a job."""
+
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from .instructions import LOOPS, SUM_LOOPS
+from .plan import EnginePlan
+
+
+def chosen(choices: Value, options: list[Value]) -> Value:
+    """The option whose bit is set in `choices`, or zero if none is."""
+    return reduce(
+        or_, (Mux(bit, Value.cast(option).as_unsigned(), 0) for bit, option in zip(choices, options, strict=True))
+    )
+
+
+class Walker(wiring.Component):
+    """Walks through a job's loops, a step in each slot of two cycles, and gives the position of two pixels in turn.
+
+    `stepped` is high while `position` holds the first pixel of a step, and the second follows a cycle later.
+    With it come `ended`, which has a bit for each loop that this step ends, and `in_last_group`.
+
+    A slot stays empty if the writer takes it, through `fetch`: its address is then `position.source` in the cycle
+    after the handshake. A dot product takes at least two slots, since its four beats of results need four cycles.
+    """
+
+    job: Any
+    start: Signal
+    fetch: stream.Interface
+    position: Any
+    stepped: Signal
+    ended: Signal
+    in_last_group: Signal
+
+    def __init__(self, plan: EnginePlan) -> None:
+        self.plan = plan
+        super().__init__(
+            {
+                "job": In(plan.job),
+                "start": In(1),
+                "fetch": In(stream.Signature(plan.scratch_bits)),
+                "position": Out(plan.job["start"].shape),
+                "stepped": Out(1),
+                "ended": Out(len(LOOPS)),
+                "in_last_group": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        job, layout = self.job, data.Layout.cast(self.position.shape())
+        # The first cycle of a slot works out what the second, which is `late`, does.
+        late, running, step, just_closed = (Signal(name=name) for name in ("late", "running", "step", "just_closed"))
+        remaining = [
+            Signal.like(count, name=f"{name}s_left", reset_less=True)
+            for name, count in zip(LOOPS, job.counts, strict=True)
+        ]
+        last = Cat(count[-1] for count in remaining)
+        ending = Cat(last[: level + 1].all() for level in range(len(LOOPS)))
+        moves = Signal(len(LOOPS), reset_less=True)  # the loops that advance or start again in this cycle
+        ends = Signal(len(LOOPS), reset_less=True)
+        increment: Any = Signal(layout, reset_less=True)
+        loading = Signal(reset_less=True)
+
+        stepping = ~late & running & ~self.fetch.valid & ~(ending[SUM_LOOPS - 1] & just_closed)
+        moving = Cat(1, ending[:-1])
+        m.d.sync += [
+            late.eq(~late),
+            step.eq(stepping),
+            self.fetch.ready.eq(~late & self.fetch.valid),
+            loading.eq(self.start),
+            moves.eq(Mux(self.start, -1, Mux(stepping, moving, 0))),
+            ends.eq(Mux(self.start, -1, ending)),
+            increment.eq(chosen(moving & ~last, list(job.increments))),
+        ]
+        with m.If(late):
+            m.d.sync += just_closed.eq(step & ends[SUM_LOOPS - 1])
+        with m.If(loading | step & ends[-1]):
+            m.d.sync += running.eq(loading)
+        for level, count in enumerate(remaining):
+            with m.If(moves[level]):
+                m.d.sync += count.eq(Mux(ends[level], job.counts[level], count - 1))
+
+        first: Any = Signal(layout, reset_less=True)  # the first pixel's position
+        given: Any = Signal(layout, reset_less=True)
+        for name, _ in layout:
+            with m.If(moves[0]):
+                m.d.sync += first[name].eq(Mux(loading, job.start[name], first[name] + increment[name]))
+            m.d.sync += given[name].eq(Mux(late, first[name], given[name] + job.pair[name]))
+        with m.If(self.fetch.ready):
+            m.d.sync += given.source.eq(self.fetch.payload)
+        m.d.comb += self.position.eq(given)
+        m.d.sync += [self.stepped.eq(step), self.ended.eq(ends), self.in_last_group.eq(last[-1])]
+        return m

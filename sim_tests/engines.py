@@ -1,0 +1,37 @@
+"""Small engines, and running any model on one that was generated for another."""
+
+from convstream.designs.engine import EngineDesign
+from convstream.designs.options import StreamOptions
+from convstream.emit.manifest import Folder
+from convstream.quantizing import open_model
+from convstream_hdl.engine import EnginePlan
+from tflite_models import Tflite
+
+SMALL = EnginePlan(simd=6, lanes=2, dsp_simd=4, scratch_bytes=512, weight_rows=256, memory_bits=32)
+
+
+def engine_of(graph, plan=SMALL):
+    return EngineDesign(graph, plan, {}, StreamOptions(name="network"))
+
+
+def residual_block(path):
+    """A convolution, a depthwise one, their sum and a max pool, too large for SMALL to do in one tile."""
+    model = Tflite((10, 6, 2))
+    x = model.conv(model.input, 6)
+    y = model.add(x, model.conv(x, 6, groups="depthwise"))
+    model.pool(y, "MAX", (2, 2), (2, 2))
+    return open_model(model.save(path))
+
+
+class Loaded(Folder):
+    """The Verilog of `folder`, with the streams of `design` and its memory image, or else `image`."""
+
+    def __init__(self, folder, design, image=None):
+        vars(self).update(vars(folder))
+        self.design, self.memory, self.ports = design, design.memory, design.ports
+        self.input, self.output, self.outputs = design.input, design.output, design.outputs
+        self.cycles_per_frame = design.cycles_per_frame
+        self.stored, self.image = folder, design.memory_image() if image is None else image
+
+    def read(self, *entries):
+        return {"image": self.image} if entries == ("memory",) else self.stored.read(*entries)
