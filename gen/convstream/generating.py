@@ -1,6 +1,8 @@
 """The calls that generate designs. Each plans a design from its options, and writes its folder if `output` is given."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from inspect import Signature, cleandoc, signature
 from os import PathLike
@@ -30,6 +32,17 @@ Options = TypeVar("Options", bound=DesignOptions)
 Planned = TypeVar("Planned", bound=Design)
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A large design is millions of objects that all stay alive, and looking for garbage among them takes long."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, 20, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def _call(
     name: str, declared: Callable[Keywords, Options], plan: Callable[[Options], Planned]
 ) -> Callable[Keywords, Planned]:
@@ -37,7 +50,8 @@ def _call(
 
     def generate(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Planned:
         options = declared(*arguments, **keywords)
-        return plan(options).write(options.output)
+        with _rare_collections():
+            return plan(options).write(options.output)
 
     # What help() shows: the bare types in the signature, and each option's sentence under the docstring.
     parameters, helps = [], []
