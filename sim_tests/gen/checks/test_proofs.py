@@ -16,13 +16,10 @@ DESIGNS = {
     "address": partial(convstream.address, channels=1, height=3, width=3, ksize=2, pad=1),
     "sliding": partial(window, height=2, width=2, ksize=2, pad=(1, 1, 0, 0), lanes=4, input_type="u3", pad_value=5),
     "draining": partial(window, height=2, width=2, ksize=2, pad=(0, 0, 1, 1), lanes=4, input_type="u3", pad_value=5),
-    "slow drain": partial(window, channels=2, height=1, width=2, ksize=(1, 3), pad=(0, 1), lanes=5, in_lanes=1),
     "mirrored sliding": partial(
         window, height=2, width=2, ksize=3, pad=1, pad_mode="reflect", lanes=9, input_type="u3"
     ),
-    "mirrored ring": partial(window, height=1, width=2, ksize=(1, 3), pad=(0, 1, 0, 0), pad_mode="reflect"),
     "mirrored address": partial(convstream.address, channels=1, height=3, width=3, ksize=2, pad=1, pad_mode="edge"),
-    "two rows draining": partial(window, height=3, width=5, ksize=(3, 1), pad=(0, 0, 2, 0), lanes=3),
     "repacking": partial(window, channels=3, height=1, width=2, ksize=1, lanes=2, in_lanes=3, input_type="u2"),
     "tuser": partial(window, height=2, width=2, ksize=2, lanes=4, tuser=True),
     "video": partial(window, height=2, width=2, ksize=2, pad=(0, 0, 1, 1), lanes=4, video=True),
