@@ -64,7 +64,7 @@ FAULTS = {
         '"credits", start=self.depth + 1, most=1 + ',
         CORNERS,
     ),
-    "MACs ignore a full queue": ("mac/array.py", "beat.ready.eq(queue.room)", "beat.ready.eq(1)", CORNERS),
+    "MACs ignore a full queue": ("mac/array.py", "return queue.room", "return queue.room | 1", CORNERS),
     "accumulator a bit short": ("mac/array.py", "IntType(bits, True).shape", "IntType(bits - 1, True).shape", CORNERS),
     "sum type a bit short": ("mac/plan.py", "(low.min(), high.max())", "(low.min() // 2, high.max() // 2)", MAC),
     "accumulates in a gap": ("mac/array.py", "m.Elif(active)", "m.Else()", MAC),
