@@ -7,7 +7,9 @@ import pytest
 
 import convstream
 from convstream.checks.draws import DRAWS
+from convstream.estimate import estimate
 from convstream_hdl.mac.schemes import Adders, InLogic, PairedInLogic
+from convstream_hdl.mac.schemes.mixed import Mixed
 
 IMAGE = {"channels": 2, "height": 3, "width": 4, "ksize": 2}
 
@@ -52,3 +54,29 @@ def test_stored_weights_take_logic_only_where_dsps_are_ruled_out():
     assert convstream.conv(**IMAGE, filters=4, simd=4, pe=2).multipliers > 0
     design = convstream.conv(**IMAGE, filters=4, simd=4, pe=2, multipliers=0)
     assert (design.multipliers, design.facts()["algorithm"]) == (0, "logic")
+
+
+def test_one_array_takes_both_dsps_and_logic(quick):
+    design = convstream.conv(**IMAGE, filters=4, simd=4, pe=4, array_multipliers=5, target="ecp5")
+    assert (type(design.plan.mac.scheme), design.multipliers) == (Mixed, 5)
+    assert convstream.verify(design, frames=4, simulator=quick).cycles_per_frame == 12
+
+
+def test_a_budget_of_luts_adds_products_to_those_of_the_dsps():
+    layer = {"channels": 12, "height": 5, "width": 5, "ksize": 3, "stride": 2, "filters": 8, "multipliers": 10}
+    alone, both = convstream.conv(**layer), convstream.conv(**layer, luts=4000)
+    assert both.cycles_per_frame < alone.cycles_per_frame / 2 and 0 < both.multipliers <= 10
+    assert estimate(both.from_stored(**both.stored_options).plan) == estimate(both.plan)
+    assert estimate(both.plan).luts <= 4000
+
+
+def test_a_sweep_gives_the_same_division_of_products_again():
+    layer = {"channels": 12, "height": 5, "width": 5, "ksize": 3, "stride": 2, "filters": 8, "multipliers": 10}
+    table = convstream.sweep(**layer, vary={"luts": [4000]}, jobs=1)
+    (row,) = table
+    assert estimate(table.design(row).plan).dsps == row["dsps"] <= 10
+
+
+def test_a_folding_without_dsps_may_outgrow_a_typical_chip():
+    layer = {"channels": 16, "height": 3, "width": 3, "ksize": 3, "filters": 16, "target": "ice40"}
+    assert convstream.conv(**layer, simd=16, pe=16, multipliers=0).cycles_per_frame == 9

@@ -6,7 +6,7 @@ import convstream
 from convstream.checks.draws import draw
 
 COUNTS = {"address": (2, 4), "window": (14, 30), "mac": (6, 12), "conv": (12, 30), "conv/winograd": (4, 12)}
-COUNTS |= {"conv/distributed": (5, 14)}
+COUNTS |= {"conv/distributed": (4, 12), "conv/logic": (4, 12)}
 CASES = [
     pytest.param(kind, seed, marks=[pytest.mark.ci] * (seed >= usual))
     for kind, (usual, in_ci) in COUNTS.items()

@@ -152,6 +152,16 @@ def _distributed(random: Random) -> Options:
     return _conv(random) | folding | {"algorithm": "distributed"}
 
 
+def _in_logic(random: Random) -> Options:
+    """A layer with any place for its weights, which makes some or all of its products in logic."""
+    options = random.choice([_conv, partial(_conv, winograd=True), partial(_ported, tiled=random.random() < 0.5)])(
+        random
+    )
+    if options["algorithm"] != "winograd" and random.random() < 0.3:
+        return options | {"algorithm": "logic"}
+    return options | {"array_multipliers": random.randint(0, (options["simd"] or 4) * (options["pe"] or 2) // 3)}
+
+
 def _col2im(random: Random) -> Options:
     options = _window(random)
     del options["pad_value"]
@@ -231,6 +241,7 @@ DRAWS: dict[str, Callable[[Random], Options]] = {
     "conv/distributed": _mirrored_at_times(_distributed),
     "conv/loaded": _mirrored_at_times(partial(_ported, tiled=False)),
     "conv/runtime": _resizable(_mirrored_at_times(_conv)),
+    "conv/logic": _mirrored_at_times(_in_logic),
     "conv/tiled": _mirrored_at_times(partial(_ported, tiled=True)),
     "conv/winograd": _mirrored_at_times(partial(_conv, winograd=True)),
     "filter": _filter,

@@ -56,6 +56,7 @@ class LayerOptions(WeightOptions, ShapeOptions):
     algorithm: Annotated[
         str, "auto, direct, paired, adders, logic, distributed or winograd. auto takes the last two under a budget."
     ] = "auto"
+    array_multipliers: Annotated[int | None, "The most DSPs for the MAC array, which does the rest in logic."] = None
     load_weights: Annotated[bool, "Load the weights through a port, between frames."] = False
     tile: Annotated[int | None, Help("Hold T patches while the weights stream past on a port.", "T")] = None
     weight_lanes: Annotated[int | None, Help("Weights in a beat of that port.", default="32 bits; tiled, enough")] = (
@@ -102,6 +103,7 @@ class ConvDesign(Design):
             windows=options.windows or 1,
             in_lanes=options.in_lanes,
             algorithm=options.algorithm,
+            array_dsps=options.array_multipliers,
             family=family_for(budget.target),
             runtime_size=bool(runtime_parts(options.runtime, ["size"])),
         )
@@ -122,6 +124,7 @@ class ConvDesign(Design):
         settled |= requantizing | {"pad_value": plan.pad_value, "bias": bias, "weight_zero_point": points}
         settled |= {each.name: None for each in fields(BudgetOptions)} | {"target": budget.target}
         settled["multipliers"] = None if plan.use_dsps else 0  # simd and pe do not say that the requantizer has none
+        settled["array_multipliers"] = plan.array_dsps
         settled |= {"simd": plan.mac.set_lanes, "pe": plan.mac.out_lanes // plan.windows, "in_lanes": plan.input.lanes}
         settled |= {"windows": plan.windows if plan.windows > 1 else None, "algorithm": plan.chosen_algorithm}
         settled |= {"runtime": self.control and "size"}

@@ -1,6 +1,8 @@
 """Choosing a layer's parallelism for a board, a frame rate or both."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from math import isfinite
 from numbers import Real
 
@@ -9,7 +11,7 @@ from convstream_boards.families import family_for, vendor_family
 from convstream_hdl import ConvstreamError, LayerPlan
 from convstream_hdl.errors import check_int
 from convstream_hdl.layer import folded
-from convstream_hdl.layer.budget import affordable
+from convstream_hdl.layer.budget import affordable, with_logic
 from convstream_hdl.mac.plan import MAX_MACS
 
 from .model import estimate
@@ -19,6 +21,8 @@ MAX_CELLS = 10**8
 
 ROUTABLE = {"LUTs": 0.65, "flip-flops": 0.8}
 """The share of a chip's LUTs, and of its flip-flops, up to which products in logic are added for speed."""
+_SURE_SHARE = 0.7
+"""No family's estimate of a scheme is less than this share of the scheme's own rough count of LUTs."""
 _PRICE_STEP = 1.25
 _PRICE_STEPS = 20
 
@@ -73,6 +77,8 @@ class Budget:
     """The clock that turns cycles into frames a second."""
     fixes_clock: bool
     """Whether `mhz` was given or is a board's, and not assumed."""
+    assumes_luts: bool
+    """Whether `luts` is the default. That only bounds a search, and refuses no folding that was asked for."""
 
     def __init__(
         self,
@@ -101,8 +107,9 @@ class Budget:
             "family": family,
             "mhz": check_rate("mhz", usual_mhz if mhz is None else mhz),
             "fixes_clock": board is not None or mhz is not None,
+            "assumes_luts": multipliers == 0 and board is None and luts is None,
         }
-        if multipliers == 0 and board is None and luts is None:
+        if fields["assumes_luts"]:
             fields["luts"] = round(ROUTABLE["LUTs"] * vendor_family(family).typical_chip.luts)
         for name, value in fields.items():
             object.__setattr__(self, name, value)
@@ -178,9 +185,10 @@ class Budget:
 
     def fold(self, plan: LayerPlan, *, simd: int | None = None, pe: int | None = None) -> LayerPlan:
         """With `fps`, the smallest folding that reaches it. Otherwise the fastest that is allowed."""
-        if not self.limits_size and self.fps is None:
+        unbounded = self.assumes_luts and self.block_rams is None and None not in (simd, pe)
+        if (unbounded or not self.limits_size) and self.fps is None:
             return folded(plan, simd=simd, pe=pe, multipliers=self.multipliers)
-        candidates = affordable(plan, self.most_multipliers, simd=simd, pe=pe)
+        candidates = affordable(plan, self.most_multipliers, simd=simd, pe=pe, in_logic=self.multiplies_in_logic)
         if self.period is not None and (smallest := self._smallest(candidates, self.period)):
             return smallest
         fastest = self._fastest(candidates)
@@ -189,11 +197,20 @@ class Budget:
             raise ConvstreamError(self.too_slow("layer", fastest.cycles_per_frame) + advice)
         return fastest
 
+    def _variants(self, folding: LayerPlan) -> Iterator[tuple[LayerPlan, Resources]]:
+        """The ways to multiply at this folding that may fit, each with a quick lower bound on what it takes."""
+        most_luts = min(self.luts or MAX_CELLS, self.board.capacity.luts if self.board else MAX_CELLS)
+        for plan in with_logic(folding, self.most_multipliers) if self.multiplies_in_logic else [folding]:
+            luts = int(_SURE_SHARE * plan.algorithm_plan.array.scheme.luts)
+            if plan.mac_multipliers <= self.most_multipliers and luts <= most_luts:
+                yield plan, Resources(luts=luts, dsps=plan.mac_multipliers)
+
     def _smallest(self, candidates: list[LayerPlan], period: int) -> LayerPlan | None:
         """The allowed plan of least area that keeps `period`. `candidates` are sorted, the fastest MAC array first."""
         best, least = None, float("inf")
-        for plan in reversed(candidates):
-            if plan.mac_cycles > period or area(Resources(dsps=plan.mac_multipliers), self.family) >= least:
+        quick = (folding for folding in reversed(candidates) if folding.mac_cycles <= period)
+        for plan, bound in chain.from_iterable(map(self._variants, quick)):
+            if area(bound, self.family) >= least:
                 continue
             size = estimate(plan, self.family)
             if plan.cycles_per_frame <= period and self.allows(size) and area(size, self.family) < least:
@@ -201,19 +218,21 @@ class Budget:
         return best
 
     def _fastest(self, candidates: list[LayerPlan]) -> LayerPlan:
-        """The allowed plan with the fewest cycles, and of those the least area. `candidates` are sorted likewise."""
-        allowed: list[tuple[int, float, LayerPlan]] = []
+        """The allowed plan with the fewest cycles, and of those the least area. `candidates` are sorted likewise.
+
+        Products in logic that leave the chip too full to route are the last resort.
+        """
+        allowed: list[tuple[bool, int, float, LayerPlan]] = []
         refused = [estimate(candidates[-1], self.family)]
-        for plan in candidates:
-            if allowed and plan.mac_cycles > min(cycles for cycles, _, _ in allowed):
+        for plan, _ in chain.from_iterable(map(self._variants, candidates)):
+            if any(plan.mac_cycles > cycles and not crowded for crowded, cycles, _, _ in allowed):
                 break
-            if plan.mac_multipliers > self.most_multipliers:
-                continue
             if self.allows(size := estimate(plan, self.family)):
-                allowed.append((plan.cycles_per_frame, area(size, self.family), plan))
+                crowded = (plan.array_dsps is not None or not plan.mac_multipliers) and not self.is_routable(size)
+                allowed.append((crowded, plan.cycles_per_frame, area(size, self.family), plan))
             else:
                 refused.append(size)
         if not allowed:
             least = min(refused, key=lambda size: area(size, self.family))
             raise ConvstreamError(f"this layer does not fit: at its smallest it needs {self.shortage(least)}")
-        return min(allowed, key=lambda each: each[:2])[2]
+        return min(allowed, key=lambda each: each[:3])[3]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from importlib.resources import files
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,8 @@ def pinned(options: Options, row: Row) -> Options:
     """Return options for `conv` that give the row's design with no budget."""
     chosen = {"simd": row["simd"], "pe": row["pe"], "algorithm": row["chosen_algorithm"], "target": row["target"]}
     chosen |= {"multipliers": 0} if options.get("multipliers") == 0 else {}  # that also changes the requantizer
+    if isinstance(dsps := row.get("array_multipliers"), Real) and dsps == dsps:  # pandas has NaN for a blank
+        chosen["array_multipliers"] = int(float(dsps))
     return {name: value for name, value in options.items() if name not in BUDGET} | chosen
 
 
@@ -100,6 +103,8 @@ def _estimated(plan: LayerPlan, budget: Budget) -> Row:
         "cycles_per_frame": plan.cycles_per_frame,
         "macs_busy": round(plan.busy, 4),
     }
+    if plan.array_dsps is not None:
+        row["array_multipliers"] = plan.array_dsps
     row |= vars(estimate(plan, budget.family))
     return row | rated(row, budget)
 

@@ -58,7 +58,7 @@ class Planner:
         changes: Options = {name: options.get(name, default) for name, default in _PLAN_DEFAULTS.items()}
         changes |= {"simd": options.get("simd", 1), "pe": options.get("pe", 1), "family": family_for(budget.target)}
         plan = replace(self._plans[key], geometry=_geometry(*map(options.get, _GEOMETRY)), **changes)
-        if folding_is_fixed and not searching:
+        if folding_is_fixed and not searching and not plan.algorithm_plan.only_foldings(plan):
             return plan
         return budget.fold(plan, simd=options.get("simd"), pe=options.get("pe"))
 

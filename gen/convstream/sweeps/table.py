@@ -34,11 +34,11 @@ BUILD_CHOICES = {
     "tile",
     "weight_lanes",
 }
-BUILD_CHOICES |= {"asked_fps", "asked_mhz", "asked_luts", "asked_block_rams", "name"}
+BUILD_CHOICES |= {"asked_fps", "asked_mhz", "asked_luts", "asked_block_rams", "array_multipliers", "name"}
 """Parameters that say how a layer is built. Points that differ in any other do different jobs."""
 _RESULTS = (
     *("simd", "pe", "chosen_algorithm", "target", "family", "cycles_per_frame", "latency", "macs_busy", "luts"),
-    *("flip_flops", "block_rams", "dsps", "max_mhz", "limited_by", "mhz", "fps", "fits", "pareto"),
+    *("flip_flops", "block_rams", "dsps", "array_multipliers", "max_mhz", "limited_by", "mhz", "fps", "fits", "pareto"),
     *("status", "reason"),
 )
 """The columns of results, in their order."""
@@ -63,6 +63,7 @@ class Sweep:
         self._points, self._depth, self.budget, self.cached = points, depth, budget, cached
         self.depth, self.varied = depth.name, list(points[0].labels)
         unused = {"latency": depth.name != "simulate"} | dict.fromkeys(("max_mhz", "limited_by"), depth.name != "synth")
+        unused["array_multipliers"] = not any("array_multipliers" in row for row in rows)
         unused["fits"] = budget.board is None and "board" not in self.varied
         self.columns = list(dict.fromkeys(["point", *self.varied, *(c for c in _RESULTS if not unused.get(c))]))
         blank = dict.fromkeys(self.columns) | {"pareto": False, "reason": ""}

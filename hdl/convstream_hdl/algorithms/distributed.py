@@ -11,7 +11,7 @@ from ..cells.pipeline import fitted
 from ..cost import Parts
 from ..errors import ConvstreamError, check_int
 from ..mac.plan import MAX_MACS
-from ..mac.planes import PlaneArray, PlanePlan
+from ..mac.planes import PlaneArray, PlanePlan, plane_counts
 from ..params import Framing, ceil_div, divisors
 from ..params.framing import MAX_LANES, lane_stream
 from ..streams import RepackPlan
@@ -63,9 +63,8 @@ class Distributed(Algorithm):
     @classmethod
     def only_foldings(cls, layer: "LayerPlan") -> tuple[list[int], int]:
         """There is one for each number of planes, from single bits to halves."""
-        bits, length = layer.input_type.bits, cls.dot_length(layer)
-        planes = {ceil_div(bits, digit_bits) for digit_bits in range(1, bits)}
-        return sorted({ceil_div(length, count) for count in planes}), layer.filters
+        counts = plane_counts(layer.input_type.bits)
+        return sorted({ceil_div(cls.dot_length(layer), count) for count in counts}), layer.filters
 
     @cached_property
     def array(self) -> PlanePlan:

@@ -50,7 +50,8 @@ class Patches(Algorithm):
             pe=layer.pe if layer.windows == 1 else layer.filters * layer.windows,
             algorithm=layer.algorithm,
             weights=weights,
-            use_dsps=layer.use_dsps and not layer.array_in_logic,
+            use_dsps=layer.use_dsps,
+            most_dsps=layer.array_dsps,
             family=layer.family,
         )
 

@@ -96,6 +96,19 @@ def affordable(
     return sorted(candidates, key=lambda each: each.mac_cycles)
 
 
+def with_logic(plan: LayerPlan, multipliers: int) -> Iterator[LayerPlan]:
+    """`plan`, then the same with its MAC array in logic, and with that array in logic as far as `multipliers` demand.
+
+    A plan whose `algorithm` or `array_dsps` says how to multiply stays as it is.
+    """
+    yield plan
+    if plan.mac_multipliers and plan.array_dsps is None and plan.algorithm_plan.array.algorithm == "auto":
+        yield replace(plan, array_dsps=0)
+        spare = multipliers - (plan.requant.multipliers if plan.requant else 0)
+        if 0 < spare < plan.mac_multipliers:
+            yield replace(plan, array_dsps=spare)
+
+
 def fastest(plan: LayerPlan, multipliers: int, *, simd: int | None = None, pe: int | None = None) -> LayerPlan:
     """The folding with the fewest cycles whose multipliers, the requantizer's included, are in budget."""
     candidates = affordable(plan, check_int("multipliers", multipliers, 0, MAX_MACS), simd=simd, pe=pe)

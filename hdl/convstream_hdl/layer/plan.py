@@ -14,7 +14,7 @@ from ..cost import Logic, Parts, Plan
 from ..errors import ConvstreamError, check_choice, check_int
 from ..mac import MacPlan
 from ..mac.constants import Constants
-from ..mac.plan import check_operand, widest_sums
+from ..mac.plan import MAX_MACS, check_operand, widest_sums
 from ..params import Framing, Geometry, IntType, ceil_div, divisors
 from ..params.framing import MAX_LANES
 from ..params.geometry import MAX_CHANNELS
@@ -55,8 +55,8 @@ class LayerPlan(Plan):
     """One of ALGORITHM_NAMES. Here `auto` chooses a way to multiply; only `foldings` also tries Winograd's."""
     use_dsps: bool = True
     """If this is False, the requantizer multiplies in logic, and so does the MAC array wherever some scheme can."""
-    array_in_logic: bool = False
-    """Whether the MAC array multiplies in logic even though the requantizer may use DSPs."""
+    array_dsps: int | None = None
+    """The most DSPs that the MAC array may take. It makes its other products in logic."""
     storage: Storage = Rom()  # noqa: RUF009 (it is immutable)
     """Where the weights are kept: `Rom()`, `Loaded()` or `Tiled(tile)`."""
     requantization: Requantization | None = None
@@ -81,6 +81,8 @@ class LayerPlan(Plan):
             check_int(name, getattr(self, name), 1, most)
         for name in "input_type", "weight_type":
             object.__setattr__(self, name, check_operand(name, getattr(self, name)))
+        if self.array_dsps is not None:
+            object.__setattr__(self, "array_dsps", check_int("array_multipliers", self.array_dsps, 0, MAX_MACS))
         if self.sum_type is not None:
             object.__setattr__(self, "sum_type", IntType.parse(self.sum_type, "sum_type"))
         if channels % check_int("groups", self.groups, 1, MAX_CHANNELS):

@@ -76,6 +76,8 @@ class MacPlan(Plan):
     """Which ways to multiply may be used: one of PRODUCTS."""
     use_dsps: bool = True
     """If this is False, the array multiplies in logic wherever some scheme can."""
+    most_dsps: int | None = None
+    """The array makes in logic the products that so many DSPs cannot."""
     source_repeats: bool = False
     """Whether the source sends each record once for every fold. If not, the array replays it from its own buffer."""
     sink_wait: int = 0
@@ -189,6 +191,7 @@ class MacPlan(Plan):
         return cheapest(
             "direct" if nothing_to_pair else self.algorithm,
             self.use_dsps,
+            self.most_dsps,
             input_type=self.input_type,
             weight_type=self.weight_type,
             simd=self.set_lanes,

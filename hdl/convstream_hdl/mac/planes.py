@@ -32,6 +32,11 @@ from .schemes.tables import Tables
 Integers = NDArray[np.int64]
 
 
+def plane_counts(bits: int) -> set[int]:
+    """The numbers of planes, above one, into which an input of this width can be cut with none left empty."""
+    return {ceil_div(bits, digit_bits) for digit_bits in range(1, bits)}
+
+
 @dataclass(frozen=True, kw_only=True)
 class PlanePlan(MacPlan):
     """An array that works on all filters at once, and takes one plane of a whole patch in each beat, the lowest first.
@@ -45,14 +50,15 @@ class PlanePlan(MacPlan):
     def check_row(self) -> None:
         """No row of weights is ever read."""
 
-    @property
-    def digit_type(self) -> IntType:
-        return IntType(ceil_div(self.input_type.bits, ceil_div(self.length, self.simd)), False)
-
-    @property
+    @cached_property
     def beats_per_pass(self) -> int:
         """The planes."""
-        return ceil_div(self.input_type.bits, self.digit_type.bits)
+        counts = plane_counts(self.input_type.bits)
+        return max((count for count in counts if ceil_div(self.length, count) >= self.simd), default=1)
+
+    @property
+    def digit_type(self) -> IntType:
+        return IntType(ceil_div(self.input_type.bits, self.beats_per_pass), False)
 
     @property
     def set_lanes(self) -> int:

@@ -22,6 +22,18 @@ def test_a_layer_after_synthesis(need, target, family):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("target", ["ecp5", "ice40", "xilinx", "gowin"])
+@pytest.mark.parametrize(
+    "options", [{"algorithm": "distributed"}, {"simd": 4, "pe": 4, "array_multipliers": 3}], ids=["planes", "mixed"]
+)
+def test_products_in_logic_after_synthesis(need, target, options):
+    need("iverilog")
+    design = convstream.conv(channels=2, height=2, width=3, ksize=2, filters=4, **options, target=target)
+    result = convstream.verify(design, netlist=True, frames=4, simulator="icarus")
+    assert result.cycles_per_frame == design.cycles_per_frame
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("simulator", ["verilator", "cxxrtl"])
 @pytest.mark.parametrize("target", ["ice40", "xilinx"])
 def test_compiled_simulators_run_netlists(need, target, simulator):

@@ -65,7 +65,8 @@ class FoldingSearch:
             if nodes:
                 node = min(nodes, key=site.price)
                 if node.layer.mac_multipliers:
-                    yield replace(node, layer=replace(node.layer, array_in_logic=True))
+                    for dsps in {0, node.layer.mac_multipliers // 2}:
+                        yield replace(node, layer=replace(node.layer, array_dsps=dsps))
                 if node.layer.requant and node.layer.requant.dsps:
                     yield replace(node, layer=replace(node.layer, use_dsps=False))
 

@@ -104,7 +104,8 @@ class Winograd(Algorithm):
             simd=layer.simd,
             pe=min(layer.pe, layer.filters),
             source_repeats=self.in_lanes == min(layer.simd, channels),
-            use_dsps=layer.use_dsps and not layer.array_in_logic,
+            use_dsps=layer.use_dsps,
+            most_dsps=layer.array_dsps,
             family=layer.family,
         )
 

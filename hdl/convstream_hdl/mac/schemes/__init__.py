@@ -8,6 +8,7 @@ from .adders import Adders
 from .direct import Direct
 from .double_paired import DoublePaired
 from .logic import InLogic, PairedInLogic
+from .mixed import mixes
 from .packed import Packed
 from .paired import Paired
 from .scheme import Scheme
@@ -18,10 +19,11 @@ PRODUCTS = ("auto", *dict.fromkeys(scheme.name for scheme in SCHEMES))
 
 
 @lru_cache(maxsize=4096)
-def cheapest(algorithm: str, use_dsps: bool, **fields: Any) -> Scheme:
+def cheapest(algorithm: str, use_dsps: bool, most_dsps: int | None = None, **fields: Any) -> Scheme:
     """The scheme with the least price, of those that `algorithm` allows. `fields` are those of a Scheme.
 
-    Without `use_dsps`, any scheme that takes no DSP comes before all that do.
+    Without `use_dsps`, any scheme that takes no DSP comes before all that do. If the cheapest takes more than
+    `most_dsps`, some or all of the products are made in logic, whichever takes the fewest LUTs.
     """
     automatic = [kind for kind in SCHEMES if not (use_dsps and kind.only_without_dsps)]
     named = [
@@ -29,4 +31,11 @@ def cheapest(algorithm: str, use_dsps: bool, **fields: Any) -> Scheme:
     ]
     if not (schemes := [scheme for scheme in named if scheme.applies]):
         raise ConvstreamError(f"algorithm {algorithm} needs {named[0].needs}")
-    return min(schemes, key=lambda scheme: (not use_dsps and scheme.dsps > 0, scheme.price))
+    best = min(schemes, key=lambda scheme: (not use_dsps and scheme.dsps > 0, scheme.price))
+    if most_dsps is None or best.dsps <= most_dsps:
+        return best
+    choices = [cheapest("auto", False, **fields), *(scheme for scheme in schemes if scheme.dsps <= most_dsps)]
+    if best.constants is None:  # constants are better off in one adder graph
+        in_logic = [kind(**fields) for kind in SCHEMES if kind.only_without_dsps]
+        choices += [mix for scheme in schemes if scheme.dsps > most_dsps for mix in mixes(scheme, in_logic, most_dsps)]
+    return min((scheme for scheme in choices if scheme.applies), key=lambda scheme: scheme.luts)

@@ -1,11 +1,12 @@
 """Products in LUTs, for any weights and any folding, with no DSP.
 
 A multiplier's size is in its partial products and their adders. Taking two bits of an operand at a time halves them,
-but a digit of 3 would need an adder of its own. So each digit d stands for d - 1 here: -1, 0, 1 or 2. A bit of a
-partial product is then a function of the digit and of two bits of the other operand, which is one 4-input LUT.
+but a digit of 3 would need an adder of its own. So each digit d stands for 2 - d here: 2, 1, 0 or -1. A bit of a
+partial product is then a function of the digit and of two bits of the other operand, which is one 4-input LUT. For 0
+and -1 that LUT gives one too little, so the digit's upper bit is the carry that an adder has to take in.
 
-Read that way, a number b is b + `offset(bits)`. Rather than recode every weight, the schemes here multiply by that
-larger number, and take the excess away once for all filters.
+Read that way, a number b is -(b + `offset(bits)`). Rather than recode every weight, the schemes here multiply by that
+number. They subtract each filter's sum from the offset's share of it, which is worked out once for all filters.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,11 +39,12 @@ class _Partial(NamedTuple):
 
 
 def offset(bits: int) -> int:
-    """What a signed operand of this width is read as, less what it is.
+    """What is added to a signed operand of this width as it is read.
 
-    Inverting its sign bit adds 2**(bits - 1), and each digit then counts for one less. An odd top bit is 0 or 1.
+    Each digit counts for 2 less. An odd top bit is the sign, and counts as it is. If the sign is part of a digit,
+    it is inverted, which adds 2**(bits - 1).
     """
-    return (1 << bits - 1) - sum(4**digit for digit in range(bits // 2))
+    return (0 if bits % 2 else 1 << bits - 1) - sum(2 * 4**digit for digit in range(bits // 2))
 
 
 def _partial_cycles(family: Family) -> int:
@@ -56,16 +58,19 @@ def _latency(family: Family, products: int, b_bits: int) -> int:
 
 
 def _parts(family: Family, count: int, products: int, a_bits: int, b_bits: int, bits: int) -> Parts:
-    """What `count` calls of `_offset_dot` are made of. Each adder has one more bit, for its carry."""
+    """What `count` calls of `_offset_dot` are made of. A register's reset can gate the row of an odd top bit."""
     digits, (adder_bits, waiting_bits) = ceil_div(b_bits, 2), tree_bits(products, a_bits + 1, bits)
     joining_bits = (digits - 1) * min(bits, a_bits + ceil_log2(products) + 4)
-    yield Logic.MUX, count * products * (b_bits // 2) * (a_bits + 2)
-    yield Logic.ADDER, count * (digits * (adder_bits + products - 1) + joining_bits)
+    yield (
+        Logic.MUX,
+        count * products * (b_bits // 2 * (a_bits + 1) + b_bits % 2 * a_bits * (not _partial_cycles(family))),
+    )
+    yield Logic.ADDER, count * (digits * adder_bits + joining_bits)
     yield Logic.REGISTER, count * digits * (_partial_cycles(family) * products * (a_bits + 2) + waiting_bits)
 
 
 def _offset_dot(pipe: Pipeline, family: Family, pairs: Sequence[tuple[Timed, Timed]], bits: int) -> _Partial:
-    """The sum of a * (b + offset) over pairs of signed operands, modulo 2**bits. Each b has the same width.
+    """The sum of -a * (b + offset) over pairs of signed operands, modulo 2**bits. Each b has the same width.
 
     The partial products of one digit are added across all pairs first, which keeps the adders narrow.
     """
@@ -87,11 +92,11 @@ def _partial_products(a: Value, b: Value, staged: Callable[[Value, str], Timed])
     partials = []
     for shift in each("digit", range(0, len(b) - 1, 2)):
         digit = unsigned[shift : shift + 2]
-        product = Mux(digit[1], Mux(digit[0], twice, once), Mux(digit[0], 0, ~once))
-        carry = staged(digit == 0, "negated")
+        product = Mux(digit[1], Mux(digit[0], ~once, -1), Mux(digit[0], once, twice))[: len(once)]
+        carry = staged(digit[1], "carry")
         partials.append(_Partial(staged(product.as_signed(), "partial"), carry, shift))
     if len(b) % 2:
-        top = Mux(unsigned[-1], a.as_unsigned(), 0).as_signed()
+        top = Mux(b[-1], a.as_unsigned(), 0).as_signed()
         partials.append(_Partial(staged(top, "partial"), _NO_CARRY, len(b) - 1))
     return partials
 
@@ -108,18 +113,18 @@ def _add(pipe: Pipeline, low: _Partial, high: _Partial, bits: int) -> _Partial:
     """low + high. The adder takes in the carry of `high`, and that of `low` is passed on."""
     time, gap = max(low.value.time, high.value.time), high.shift - low.shift
     first, second = pipe.at(low.value, time), pipe.at(high.value, time)
-    if high.carry is _NO_CARRY:
-        upper = first.shift_right(gap) + second
-    else:  # a low bit of 1 beside the carry passes that up into the sum
-        upper = Cat(1, first.shift_right(gap)).as_signed() + Cat(pipe.at(high.carry, time), second).as_signed()
-        upper = upper.shift_right(1)
+    upper = first.shift_right(gap) + second
+    if high.carry is not _NO_CARRY:  # a carry-in cannot overflow a sum that has grown by a bit
+        upper = wrapped(upper + pipe.at(high.carry, time), len(upper))
     total = wrapped(Cat(fitted(first, gap), upper).as_signed(), max(1, bits - low.shift))
     return _Partial(pipe.register(total, time, "sum"), low.carry, low.shift)
 
 
-def _less(pipe: Pipeline, dot: _Partial, negative_excess: Timed, bits: int) -> Timed:
-    """The last adder, which takes the excess away from a filter's sum and takes in the last carry."""
-    return _add(pipe, _Partial(negative_excess, _NO_CARRY, 0), dot, bits).value
+def _from_excess(pipe: Pipeline, excess: Timed, dot: _Partial, bits: int) -> Timed:
+    """excess - dot, which is a filter's sum. The last carry is subtracted as a half, and the result rounded down."""
+    time = max(excess.time, dot.value.time)
+    halves = Cat(pipe.at(dot.carry, time), pipe.at(dot.value, time)).as_signed()
+    return pipe.register(wrapped((pipe.at(excess, time).shift_left(1) - halves).shift_right(1), bits), time, "sum")
 
 
 class InLogic(Scheme):
@@ -150,7 +155,8 @@ class InLogic(Scheme):
         (excess,) = self._excess.sums(pipe, [pipe.sum(inputs, self.centred_type.bits + ceil_log2(self.simd))])
         rows = [list(zip(inputs, map(as_operand, row), strict=True)) for row in weights]
         return [
-            _less(pipe, _offset_dot(pipe, self.family, pairs, bits), excess, bits) for pairs in each("filter", rows)
+            _from_excess(pipe, excess, _offset_dot(pipe, self.family, pairs, bits), bits)
+            for pairs in each("filter", rows)
         ]
 
 
@@ -188,15 +194,15 @@ class PairedInLogic(Paired):
             return _offset_dot(pipe, self.family, list(zip(operands[::2], operands[1::2], strict=True)), bits)
 
         inputs = [*inputs, *padding]
-        # The shared row needs no adders for its operands, which leaves it the cycle that negating it takes.
+        # The shared row needs no adders for its operands, which leaves it the cycle that adding its last carry takes.
         shared = dot([operand(x) for x in inputs])
         time = shared.value.time
-        excess = pipe.register(wrapped(~shared.value.value + ~pipe.at(shared.carry, time), bits), time, "excess")
+        excess = pipe.register(wrapped(shared.value.value + pipe.at(shared.carry, time), bits), time, "excess")
         totals = []
         for row in each("filter", weights):
             crossed = [[*row, *padding][lane ^ 1] for lane in range(len(inputs))]
             operands = [
                 operand(pipe.add(x, w, width, "operand")) for x, w in each("lane", zip(inputs, crossed, strict=True))
             ]
-            totals.append(_less(pipe, dot(operands), excess, bits))
+            totals.append(_from_excess(pipe, excess, dot(operands), bits))
         return totals

@@ -101,10 +101,15 @@ class Scheme(ABC):
 
     @property
     def price(self) -> float:
-        """The whole cost in LUTs, roughly, by which `auto` ranks the schemes. A bit of a RAM counts as 1/16 LUT."""
+        """The whole cost in LUTs, roughly, by which `auto` ranks the schemes."""
+        return self.dsps * LUTS_PER_DSP + self.luts
+
+    @cached_property
+    def luts(self) -> float:
+        """The LUTs, roughly. A bit of a RAM counts as 1/16 LUT."""
         cost = Cost.of(self.parts(self.input_type.bits + self.weight_type.bits + self.simd.bit_length()))
         luts = sum(amount for kind, amount in cost.logic.items() if kind not in (Logic.REGISTER, Logic.DSP_REGISTER))
-        return self.dsps * LUTS_PER_DSP + luts + sum(memory.width * memory.depth for memory in cost.memories) / 16
+        return luts + sum(memory.width * memory.depth for memory in cost.memories) / 16
 
     def tree_parts(self, trees: int, products: int, product_bits: int, bits: int) -> Parts:
         """The adders and registers of `trees` sums a set, each of so many `products` that come from DSPs."""
