@@ -18,8 +18,8 @@ def every_folding(target):
 @pytest.mark.parametrize("name", ["icebreaker", "tang-nano-9k"])
 def test_a_board_gets_the_fastest_folding_that_fits(name):
     board, design = BOARDS[name], convstream.conv(**LAYER, board=name)
-    fitting = [plan for plan in every_folding(board.target) if board.fits(estimate(plan, board.family))]
-    assert design.family.name == board.target and design.multipliers <= board.capacity.dsps
+    fitting = [plan for plan in every_folding(board.family) if board.fits(estimate(plan, board.family))]
+    assert design.family.name == board.family and design.multipliers <= board.capacity.dsps
     assert design.cycles_per_frame == min(plan.cycles_per_frame for plan in fitting)
 
 
