@@ -19,7 +19,7 @@ from .model import estimate
 MAX_CELLS = 10**8
 """More LUTs or block RAMs than any chip has."""
 
-ROUTABLE = {"LUTs": 0.65, "flip-flops": 0.8}
+ROUTABLE = {"LUTs": 0.6, "flip-flops": 0.8}
 """The share of a chip's LUTs, and of its flip-flops, up to which products in logic are added for speed."""
 _SURE_SHARE = 0.7
 """No family's estimate of a scheme is less than this share of the scheme's own rough count of LUTs."""

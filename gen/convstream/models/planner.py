@@ -23,6 +23,8 @@ from .graph import Graph
 
 OBJECTIVES = ("multipliers", "area")
 """What each layer can minimize, among its ways to keep the period."""
+_FLIP_FLOP_WEIGHT = 0.25
+"""LUTs limit a full chip before flip-flops do, so a flip-flop counts as this much of a LUT."""
 
 
 class Choice(NamedTuple):
@@ -69,7 +71,7 @@ class Planner:
         return None if shares is None else choice._replace(layer_multipliers=tuple(shares), layer_periods=periods)
 
     def options(self, choice: Choice, index: int, period: int) -> dict[int, tuple[float, Node]]:
-        """For each number of DSPs, the least area without them, and the node that has it, for a layer at `period`."""
+        """For each number of DSPs, the least price in LUTs, and the node that has it, for a layer at `period`."""
         if (key := (choice.period, choice.luts_per_block_ram, index, period)) not in self._options:
             family = self._family(choice, long_wires=True)
             best: dict[int, tuple[float, Node]] = {}
@@ -142,7 +144,6 @@ class Planner:
         size = Resources(dsps=plan) if isinstance(plan, int) else estimate(plan, self.estimated_on, family)
         if minimize == "logic":
             # The DSPs are shared out apart, and block RAM is worth only its price, which rises when it is short.
-            luts, flip_flops = (n + size.block_rams * family.luts_per_block_ram for n in (size.luts, size.flip_flops))
-            size = Resources(luts, flip_flops)
+            return 0, size.luts + size.flip_flops * _FLIP_FLOP_WEIGHT + size.block_rams * family.luts_per_block_ram
         multipliers = size.dsps + (0 if isinstance(plan, int) else plan.multipliers_in_logic)
         return multipliers if minimize == "multipliers" else 0, area(size, self.estimated_on, family.luts_per_block_ram)

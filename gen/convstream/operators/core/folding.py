@@ -16,8 +16,9 @@ from .layer import Integers, Site
 _MORE_MULTIPLIERS = 1.25, 2
 """A folding with more multipliers than the fewest that keep up can still be smaller in all, as when its lanes suit
 the streams. The search looks this factor, plus this number, further."""
-_MOST_OVERSIZED = 5
-"""An adder graph takes a fifth of the LUTs of other products in logic. Nothing with more MACs to spare can pay."""
+_MOST_OVERSIZED = 8
+"""Constant weights take a fifth of the logic of stored ones at best, and Winograd's algorithm needs fewer MACs than
+either. No folding with more than this many times the fewest MACs can pay."""
 _MOST_OF_A_KIND = 3
 """A bound on the foldings that `options` works out in full, which keeps the planning of a large model to seconds."""
 
@@ -28,15 +29,14 @@ class FoldingSearch:
     def __init__(self, plan: LayerPlan, weights: Integers, bias: Integers) -> None:
         self.weights, self.bias = weights, bias
         self.slowest = plan.fitted(weights, bias)
-        options = foldings(self.slowest, most_macs=MAX_MACS // 2)
-        self.foldings = sorted(((_worth(x), x.mac_cycles, x) for x in options), key=lambda option: option[:2])
+        self.foldings = list(foldings(self.slowest, most_macs=MAX_MACS // 2, in_logic=True))
 
     def cheapest(self, site: Site) -> ConvNode | None:
         """The node with the lowest price among those that keep the site's period."""
         lowest: tuple[float, ...] = (float("inf"),)
         best, fewest = None, MAX_MACS
         factor, extra = _MORE_MULTIPLIERS
-        for multipliers, cycles, plan in self.foldings:
+        for multipliers, cycles, plan in self._with_dsps:
             if best and (site.price(multipliers) >= lowest or multipliers > fewest * factor + extra):
                 break
             if cycles > site.period:
@@ -78,14 +78,20 @@ class FoldingSearch:
                 yield node
 
     @cached_property
+    def _with_dsps(self) -> list[tuple[int, int, LayerPlan]]:
+        """The foldings of the algorithms that use DSPs, with their DSPs and their cycles, the fewest first."""
+        plans = (plan for plan in self.foldings if not plan.algorithm_plan.in_logic)
+        return sorted(((_worth(plan), plan.mac_cycles, plan) for plan in plans), key=lambda option: option[:2])
+
+    @cached_property
     def _kinds(self) -> list[list[tuple[int, int, LayerPlan]]]:
         """The foldings with their MACs a cycle and their cycles, the smallest first, in groups that cost alike.
 
         Constant weights are far cheaper than stored ones, and lanes that divide the channels need no repacker.
         """
         kinds = defaultdict(list)
-        for _, cycles, plan in self.foldings:
-            array = plan.algorithm_plan.array
+        for plan in self.foldings:
+            array, cycles = plan.algorithm_plan.array, plan.mac_cycles
             even = plan.geometry.channels % array.in_lanes == 0
             kinds[plan.algorithm, array.cycles == 1, even].append((array.macs, cycles, plan))
         return [sorted(kind, key=lambda each: each[:2]) for kind in kinds.values()]
