@@ -117,6 +117,9 @@ def _widened(cell: re.Match[str]) -> str:
     ports = dict(re.findall(r"connect \\(\w) (.*)", cell[3]))
     if kind == "shift" and values["A_SIGNED"]:  # Amaranth selects copies of the sign past the top, and Yosys zeros
         kind = "sshr"
+    if kind == "shift" and (table := re.fullmatch(r"\d+'0*([01]+)", ports["A"])):
+        # Yosys drops a shifted constant's leading zeros, and would leave the result wider than it.
+        ports["A"], values["A_WIDTH"] = f"{len(table[1])}'{table[1]}", len(table[1])
     operands = ["A"] if kind in _SHIFTS else [port for port in "AB" if port in ports]
     width = max(1, *(values[f"{port}_WIDTH"] for port in operands + ["Y"] * (kind not in _COMPARISONS)))
     for port in operands:
