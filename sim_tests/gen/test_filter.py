@@ -77,7 +77,7 @@ def test_the_hardware_is_within_a_step_of_opencv(dog, quick, tmp_path, step, bor
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize(("name", "border"), zip(["dog", "eagle", "giraffe", "horses"], BORDERS, strict=True))
+@pytest.mark.parametrize(("name", "border"), [*zip(["dog", "eagle", "giraffe", "horses"], BORDERS, strict=True)])
 def test_whole_photographs_through_a_chain(shared, need, name, border):
     """The blur is exact, so the Sobel after it has no error to amplify."""
     need("verilator")
@@ -124,6 +124,18 @@ def test_separable_kernels_are_split_even_as_printed_with_six_decimals():
     for step in "gaussian:5", "box:5", printed:
         design = convstream.filter([step], height=480, width=640)
         assert (len(design.plan.passes[0]), design.multipliers) == (2, 0)
+
+
+def test_one_kernel_in_nested_lists_is_one_step_and_not_a_chain_of_rows():
+    for kernel in [[1, 2], [3, 4]], np.array([[1, 2], [3, 4]]), [[[1, 2], [3, 4]]]:
+        assert [step.kernels for step in convstream.filter(kernel, **SMALL).plan.steps] == [(((1, 2), (3, 4)),)]
+    assert convstream.filter([1, 2], **SMALL).plan.steps[0].kernels == (((1, 2),),)
+
+
+def test_the_command_asks_for_a_step(capsys, tmp_path):
+    with pytest.raises(SystemExit):
+        main(["filter", "--height", "4", "--width", "4", "-o", str(tmp_path)])
+    assert "Missing argument" in capsys.readouterr().err
 
 
 def test_rows_of_zeros_take_no_line_buffer():
@@ -188,6 +200,8 @@ def test_a_bad_kernel_file_gets_its_cause(tmp_path, content, cause):
         ("sobel", {"windows": 3}, "windows must divide the width"),
         ("sobel", {"pad_value": 9}, "takes no pad_value"),
         ("sobel", {"pad_mode": "wrap"}, "pad_mode must be one of"),
+        ("sobel", {"luts": 100}, r"needs \d+ LUTs, of 100 allowed"),
+        ("sobel", {"width": 1920, "block_rams": 1}, "needs 2 block RAMs, of 1 allowed"),
         ("sobel", {"input_type": "u40"}, "at most 32 bits"),
     ],
 )
@@ -216,3 +230,10 @@ def test_the_benches_in_a_large_folder_pass(need, tmp_path):
     bench = "iverilog -o bench -s filter_tb filter_tb.v filter.v && vvp bench"
     assert "PASS" in subprocess.run(bench, shell=True, cwd=tmp_path, capture_output=True, text=True).stdout
     subprocess.run([sys.executable, "test_filter.py"], cwd=tmp_path, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(("kernel", "gain"), [([[0, 0], [0, 0]], 0), ([[1e-320, 1e-9]], 0), ("gaussian:3:.00001", 1)])
+def test_kernels_that_come_to_nothing(quick, kernel, gain):
+    picture = np.arange(48).reshape(6, 8)
+    result = convstream.run(convstream.filter(kernel, **SMALL), picture, simulator=quick)
+    np.testing.assert_array_equal(result.output.reshape(6, 8), gain * picture)

@@ -50,10 +50,18 @@ def test_the_c_header_agrees_with_the_manifest(need, folder, tmp_path):
         ("conv", {"channels": 1, "filters": 2, "ksize": 2, "stride": 2, "simd": 2, "pad": 1, "pad_mode": "edge"}),
         ("filter", {"steps": ["gaussian:5", "sobel"], "windows": 2, "video": False, "tuser": True}),
         ("filter", {"steps": ["sobel", [[0.3, -0.4]]], "runtime": "kernel", "target": "xilinx"}),
+        ("filter", {"steps": [[0.3, -0.4]], "runtime": "kernel", "input_type": "s5", "multipliers": 1}),
     ],
 )
 def test_every_kind_follows_its_registers(kind, options):
     check_changes(getattr(convstream, kind)(**SMALL | {"runtime": "size"} | options), seed=1)
+
+
+@pytest.mark.ci
+def test_the_chained_dsps_survive_synthesis(need):
+    need("iverilog")
+    design = convstream.filter([[0.3, -0.4, 0.7, 0.2, -0.1]], height=2, width=6, runtime="kernel", target="xilinx")
+    convstream.verify(design, netlist=True, simulator="icarus")
 
 
 @pytest.mark.parametrize(

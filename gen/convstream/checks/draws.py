@@ -213,6 +213,7 @@ def _filter(random: Random, *, runtime: Sequence[str | None] = (None,)) -> Optio
         "pad_value": random.choice([0, random.randint(kind.min, kind.max)]) * (mode == "constant"),
         "video": random.random() < 0.6,
         "runtime": chosen,
+        "multipliers": random.choice([None, None, None, 0]),
         "weight_type": "s24" if "kernel" in str(chosen) and random.random() < 0.3 + (kind.bits > 8) else None,
     }
 

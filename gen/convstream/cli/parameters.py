@@ -49,7 +49,7 @@ def _converted(parameter: Parameter, kind: Any, note: Help) -> Parameter:
         typed, settings["parser"] = object, _reporting(note.parse)
     # A mapping is given a pair at a time, and a sequence of texts a text at a time, by repeating the option.
     if is_mapping(kind) or members[0] == Sequence[str]:
-        typed, shown = list[typed], None
+        typed, shown = list[typed], default if default is Parameter.empty else None
     if is_mapping(kind):
         settings["callback"] = _each_name_once
     if typed is bool and default is True:

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Number
 from typing import Annotated, Any
 
 import numpy as np
 
+from convstream_boards import Resources
 from convstream_boards.families import family_for
 from convstream_hdl import ConvstreamError, Framing, Geometry, IntType
 from convstream_hdl.adders import Range
@@ -14,6 +16,7 @@ from convstream_hdl.errors import check_int
 from convstream_hdl.filter import Filter, FilterPlan
 from convstream_hdl.filter.plan import MAX_STEPS
 
+from ..estimate import Budget, estimate
 from ..filters.kernels import NAMES, is_name, kernels_of
 from ..filters.quantizing import quantized
 from ..options import Help
@@ -22,6 +25,8 @@ from .base import Design, Frames
 from .options import InputType, Name, StreamOptions
 from .runtime import filter_control, runtime_parts
 
+ALIGNER_LUTS = 75
+"""What video framing adds to a filter of 1920 x 1080 on ECP5, by synthesis. A plan's cost leaves that out."""
 _STEPS = f"Applied in turn. Each is a kernel file (.npy, text or CSV), or one of {', '.join(NAMES)}."
 
 
@@ -46,6 +51,9 @@ class FilterOptions(StreamOptions):
         str | None, Help("Take these over AXI4-Lite. Those given are the largest.", "size|kernel|size,kernel")
     ] = None
     weight_type: Annotated[str | None, Help("The type of a run-time kernel's coefficients.", default="s16")] = None
+    multipliers: Annotated[int | None, "The most DSPs. A run-time kernel that needs more multiplies in logic."] = None
+    luts: Annotated[int | None, "Refuse a filter of more LUTs, by the estimate."] = None
+    block_rams: Annotated[int | None, "Refuse a filter of more block RAMs."] = None
     name: Name = "filter"
     video: Annotated[bool, "AXI4-Stream video: tuser starts each frame and tlast ends each line, in and out."] = True
 
@@ -82,7 +90,8 @@ class FilterDesign(Design):
             plan = replace(plan, steps=(*plan.steps, quantized(later, plan.result_range, held_in)))
         if plan.pad_value and plan.pad_mode != "constant":
             raise ConvstreamError(f"pad_mode {plan.pad_mode} copies the image's pixels, so it takes no pad_value")
-        self.plan, self.control = plan, filter_control(plan)
+        self.plan = plan = _within_budget(plan, options)
+        self.control = filter_control(plan)
         self.input: Framing = plan.input
         self.output, self.cycles_per_frame, self.multipliers = plan.output, plan.cycles_per_frame, plan.multipliers
         steps = [
@@ -90,7 +99,8 @@ class FilterDesign(Design):
         ]
         settled = {"input_type": str(plan.input_type), "output_type": str(plan.output_type), "pad_mode": plan.pad_mode}
         settled_runtime = {"runtime": ",".join(runtime) or None, "weight_type": held_in and str(held_in)}
-        super().__init__(options, steps=steps, **settled, **settled_runtime)
+        budget = {"multipliers": None if plan.use_dsps else 0, "luts": None, "block_rams": None}
+        super().__init__(options, steps=steps, **settled, **settled_runtime, **budget)
 
     def datapath(self) -> Filter:
         return Filter(self.plan)
@@ -146,11 +156,33 @@ class FilterDesign(Design):
         return [self.kind, *(files.get(n, step) for n, step in enumerate(options.pop("steps")))], options
 
 
+def _within_budget(plan: FilterPlan, options: FilterOptions) -> FilterPlan:
+    """A filter's rate is fixed, so the only choice that a budget has is where a run-time kernel is multiplied."""
+    limits = {"luts": options.luts, "block_rams": options.block_rams, "multipliers": options.multipliers}
+    if all(limit is None for limit in limits.values()):
+        return plan
+    budget = Budget(**limits, target=options.target)
+    plan = replace(plan, use_dsps=plan.multipliers <= budget.most_multipliers)
+    size = sum(
+        (estimate(part, budget.family) for part in (plan, filter_control(plan)) if part),
+        Resources(luts=ALIGNER_LUTS * options.video),
+    )
+    if not budget.allows(size):
+        raise ConvstreamError(f"this filter does not fit: it needs {budget.shortage(size)}")
+    return plan
+
+
 def _listed(steps: Any) -> list[Any]:
-    """The steps as a list. One name, file or array stands for a list of itself."""
-    alone = isinstance(steps, str | os.PathLike) or (isinstance(steps, np.ndarray) and steps.ndim < 3)
-    if not alone and not isinstance(steps, Sequence | np.ndarray):
-        raise ConvstreamError(f"steps must be a list of names, files and arrays, not {steps!r}")
-    listed = [steps] if alone else list(steps)
-    check_int("the number of steps", len(listed), 1, MAX_STEPS)
-    return listed
+    """The steps as a list. One name or file stands for a list of itself, and so does one kernel, or one row of it."""
+    if isinstance(steps, str | os.PathLike):
+        return [steps]
+    if not isinstance(steps, Sequence | np.ndarray) or getattr(steps, "ndim", 1) == 0:
+        raise ConvstreamError(f"steps must be a list of names, files and kernels, not {steps!r}")
+    if len(steps) and all(isinstance(each, Number) or _is_row(each) for each in steps):
+        return [steps]
+    check_int("the number of steps", len(steps), 1, MAX_STEPS)
+    return list(steps)
+
+
+def _is_row(step: Any) -> bool:
+    return isinstance(step, list | tuple | np.ndarray) and all(isinstance(each, Number) for each in step)

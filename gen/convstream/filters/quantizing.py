@@ -42,7 +42,7 @@ def quantized(kernels: Reals, pixels: Range, coefficient_type: IntType | None = 
     With `coefficient_type`, the coefficients go into registers, where digits are free: the step is then the most
     exact one that fits that type.
     """
-    reach = max(np.abs(kernels).sum(), 1) * max(-pixels.low, pixels.high, 1)
+    reach = max(sum(np.abs(kernels).ravel().tolist()), 1) * max(-pixels.low, pixels.high, 1)
     shifts = range(int(MOST_SUM_BITS - np.log2(reach)) if np.isfinite(reach) else 0)
     shifts = shifts[: 1 << SHIFT_BITS] if coefficient_type else shifts
     for shift in shifts[: EXACT_BITS + 1]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from amaranth import Cat, Const, Module, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 
 def delayed(m: Module, value: Value, cycles: int, name: str, *, reset: bool = False) -> Value:
@@ -98,3 +98,11 @@ class Pipeline:
             sums = [self.add(a, b, bits) for a, b in zip(level[::2], level[1::2], strict=False)]
             level = level[2 * len(sums) :] + sums
         return level[0]
+
+    def product(self, a: Timed, b: Timed) -> Timed:
+        """a x b with no DSP: a row for each bit of b, and a tree. It takes 1 + ceil_log2(len(b)) cycles."""
+        time = max(a.time, b.time)
+        value, bits = self.at(a, time), self.at(b, time)
+        multiples = [value] * (len(bits) - 1) + [-value if bits.shape().signed else value]  # a sign bit counts negative
+        rows = [self.register(Mux(bits[n], each, 0).shift_left(n), time, "row") for n, each in enumerate(multiples)]
+        return self.sum(rows, len(to_signed(value)) + len(bits))

@@ -26,7 +26,7 @@ class RuntimeProducts(Plan):
     """The sums of `kernels` kernels of `taps` coefficients each, which registers supply. Each tap takes a multiplier.
 
     Where the family's DSPs have an adder, the products of `chain` neighbouring taps are summed by those adders,
-    each DSP adding its product to the result of the one before it.
+    each DSP adding its product to the result of the one before it. Without `use_dsps`, the products are made in logic.
     """
 
     kernels: int
@@ -35,6 +35,7 @@ class RuntimeProducts(Plan):
     pixels: Range
     coefficient_type: IntType
     family: Family
+    use_dsps: bool
 
     @property
     def layout(self) -> data.StructLayout:
@@ -57,7 +58,7 @@ class RuntimeProducts(Plan):
 
     @property
     def _chained(self) -> bool:
-        return self.family.post_adder and self.family.limbs(*self._operand_bits) == 1
+        return self.use_dsps and self.family.post_adder and self.family.limbs(*self._operand_bits) == 1
 
     @property
     def _terms(self) -> int:
@@ -67,12 +68,18 @@ class RuntimeProducts(Plan):
     @property
     def latency(self) -> int:
         """Cycles from the pixels to the sums."""
-        products = self.family.multiply_latency(*self._operand_bits)
+        in_logic = 1 + ceil_log2(self.pixels.shape.width)
+        products = self.family.multiply_latency(*self._operand_bits) if self.use_dsps else in_logic
         return products + (self.chain - 1) * self._chained + ceil_log2(self._terms)
 
     def parts(self) -> Parts:
         products, bits = self.kernels * self.taps, self._operand_bits
-        yield Multipliers(self.family.dsps(products, *bits), products, *bits)
+        if self.use_dsps:
+            yield Multipliers(self.family.dsps(products, *bits), products, *bits)
+        else:
+            rows = self.pixels.shape.width
+            yield Logic.REGISTER, products * rows * bits[0]
+            yield Logic.ADDER, products * (rows - 1) * (bits[0] + 2)
         yield Logic.ADDER, self.kernels * (self._terms - 1) * (sum(bits) + 1)
         if self._chained:
             yield Logic.REGISTER, self.taps * (self.chain - 1) / 2 * self.pixels.shape.width
@@ -80,14 +87,17 @@ class RuntimeProducts(Plan):
     def sums(self, pipe: Pipeline, pixels: Sequence[Timed], coefficients: Sequence[Value]) -> list[Timed]:
         """Build the sums. The coefficients must not change while pixels are in the pipeline."""
         time = pixels[0].time
-        pixels = [Timed(to_signed(narrowed(pixel.value, self.pixels)), time) for pixel in pixels]
+        values = [narrowed(pixel.value, self.pixels) for pixel in pixels]
+        pixels = [Timed(to_signed(value) if self.use_dsps else value, time) for value in values]
         pairs = [(Timed(to_signed(value), time), pixels[n % self.taps]) for n, value in enumerate(coefficients)]
         if self._chained:
             terms = [
                 self._chain(pipe, pairs[n : n + self.chain]) for n in each("row", range(0, len(pairs), self.chain))
             ]
-        else:
+        elif self.use_dsps:
             terms = self.family.multiply(pipe, pairs)
+        else:
+            terms = [pipe.product(coefficient, pixel) for coefficient, pixel in each("tap", pairs)]
         bits = IntType.holding(*self.sum_range).bits
         return [pipe.sum(terms[n : n + self._terms], bits) for n in range(0, len(terms), self._terms)]
 

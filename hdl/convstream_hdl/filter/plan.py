@@ -82,8 +82,9 @@ class FilterPlan(Plan):
     Each step pads its input in `pad_mode`. The last one saturates to `output_type`. The others saturate to the range
     that the input and output types span together, so that neither cuts a value that the other could hold.
 
-    With a `coefficient_type`, the kernels and shifts come from ports, and the steps only give their sizes. With
-    `runtime_size`, so does the frame's size, and `height` and `width` are the largest.
+    With a `coefficient_type`, the kernels and shifts come from ports, and the steps only give their sizes. Such kernels
+    take multipliers, which are built from logic unless `use_dsps`. With `runtime_size`, the frame's size comes from a
+    port too, and `height` and `width` are the largest.
     """
 
     steps: tuple[Step, ...]
@@ -96,6 +97,7 @@ class FilterPlan(Plan):
     pad_mode: str = "reflect"
     pad_value: int = 0
     coefficient_type: IntType | None = None
+    use_dsps: bool = True
     runtime_size: bool = False
     family: Family = GENERIC
 
@@ -144,6 +146,8 @@ class FilterPlan(Plan):
     def parts(self) -> Parts:
         for passes in self.passes:
             yield from passes
+        if self.passes[-1][-1].window.geometry.rows.size < self.height:
+            yield Logic.COUNTER, self.height.bit_length() + 1  # of the output's rows
 
     @property
     def inner_limits(self) -> Range:
@@ -185,7 +189,9 @@ class FilterPlan(Plan):
         check_int("a run-time kernel's taps", step.array.size, 1, MAX_RUNTIME_TAPS)
         kernels, rows, columns = self.coefficient_type.check("a run-time kernel", step.array).shape
         check_int("a run-time kernel's shift", step.shift, 0, (1 << SHIFT_BITS) - 1)
-        return RuntimeProducts(kernels, rows * columns, columns, pixels, self.coefficient_type, self.family)
+        return RuntimeProducts(
+            kernels, rows * columns, columns, pixels, self.coefficient_type, self.family, self.use_dsps
+        )
 
     def _finish(self, step: Step, pixels: Range, limits: Range | None) -> Finish:
         if self.coefficient_type:
@@ -202,7 +208,7 @@ class FilterPlan(Plan):
         basis, mixing = _factored(kernels)
         # Beside the frame, each plane holds what its sum makes of a column of padding. A window has one such value.
         plane_pads = set((basis.sum(axis=1) * self.pad_value).tolist()) if self.pad_mode == "constant" else {0}
-        splits = len(basis) < min(rows, columns) and len(plane_pads) == 1
+        splits = 0 < len(basis) < min(rows, columns) and len(plane_pads) == 1
         choices = []
         if not splits or len(basis) > 1 or rows * columns < ALWAYS_SPLIT_TAPS:
             whole = self._window((rows, columns), (top, left, bottom, right), element)

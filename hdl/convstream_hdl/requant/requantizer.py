@@ -127,14 +127,7 @@ class Requantizer(wiring.Component):
         if plan.dsps:
             pairs = [(x, Timed(to_signed(d.value), time)) for x, d in zip(values, digits, strict=True)]
             return plan.family.multiply(pipe, pairs)
-        products = []
-        for x, digit in each("lane", zip(values, digits, strict=True)):
-            rows = [
-                pipe.register(Mux(digit.value[bit], pipe.at(x, time), 0).shift_left(bit), time, "row")
-                for bit in range(plan.digit_bits)
-            ]
-            products.append(pipe.sum(rows, len(x.value) + plan.digit_bits))
-        return products
+        return [pipe.product(x, digit) for x, digit in each("lane", zip(values, digits, strict=True))]
 
     def _join_digits(self, m: Module, partial: Timed, opening: Value) -> Timed:
         """Add the digits' products, the lowest first. Finished low bits shift out of the adder's way."""

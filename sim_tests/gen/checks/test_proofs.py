@@ -23,6 +23,11 @@ DESIGNS = {
     "repacking": partial(window, channels=3, height=1, width=2, ksize=1, lanes=2, in_lanes=3, input_type="u2"),
     "tuser": partial(window, height=2, width=2, ksize=2, lanes=4, tuser=True),
     "video": partial(window, height=2, width=2, ksize=2, pad=(0, 0, 1, 1), lanes=4, video=True),
+    "filter": partial(convstream.filter, [[1, -1]], height=1, width=2, input_type="u1"),
+    "runtime size": partial(window, height=1, width=3, ksize=1, video=True, runtime="size"),
+    "runtime kernel": partial(
+        convstream.filter, [[1]], height=1, width=2, input_type="u1", runtime="kernel", weight_type="s2"
+    ),
     "ring": partial(window, **ROW, pad=(0, 1, 0, 0)),
     "line buffer": partial(window, height=2, width=5, ksize=(2, 1), lanes=2),
     "strided ring": partial(window, height=1, width=4, ksize=(1, 2), stride=(1, 3), pad=(0, 1, 0, 0)),
