@@ -54,6 +54,8 @@ def abc(need):
         ci("mirrored sliding", STREAM | LIVE | TAPS),
         slow("mirrored address", STREAM | LIVE),
         ci("video", {"a_stalled_beat_stays", "tlast_ends_each_line"} | TUSER | LIVE),
+        ci("filter", STREAM | TUSER | LIVE),
+        ci("runtime size", STREAM | TUSER | LIVE),
         ci("address", STREAM | LIVE),
         ci("repacking", STREAM | LIVE | TAPS),
         slow("tuser", STREAM | TUSER | LIVE),
@@ -65,6 +67,11 @@ def abc(need):
 def test_everything_holds_for_all_time(abc, name, properties):
     proof = convstream.prove(DESIGNS[name]())
     assert (set(proof.properties), proof.depth) == (properties, None)
+
+
+@pytest.mark.ci
+def test_no_use_of_the_register_port_breaks_a_filters_streams_within_40_cycles(abc):
+    assert set(convstream.prove(DESIGNS["runtime kernel"](), depth=40).properties) == STREAM | TUSER | LIVE | ADDRESSES
 
 
 @pytest.mark.parametrize("name", [ci("conv"), slow("mac"), slow("col2im")])
