@@ -14,9 +14,8 @@ from ..operators.add import requantized
 from ..operators.core.builder import Builder, Source, counting
 from ..operators.core.hosted import Hosted, Port, Step
 from ..operators.core.layer import Integers, Layer, Tensor, require
-from ..operators.core.products import OPERAND_BITS
 from ..operators.core.quantization import Quantization
-from ..operators.core.values import Real, on_host
+from ..operators.core.values import OPERAND_BITS, Real, on_host
 from .ends import End, Ends, Result
 from .graph import Graph
 

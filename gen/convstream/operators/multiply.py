@@ -19,10 +19,9 @@ from .core.lite import LiteNode
 from .core.onnx import OnnxNode
 from .core.pairs import paired
 from .core.pointwise import pointwise
-from .core.products import OPERAND_BITS
 from .core.quantization import Quantization
 from .core.registry import host_function, lite_operator, onnx_operator, random_step
-from .core.values import Real, is_constant, operand
+from .core.values import OPERAND_BITS, Real, is_constant, operand
 from .pool import random_pool
 
 host_function("multiply")(np.multiply)

@@ -21,10 +21,9 @@ from .core.draw import Draw
 from .core.layer import Integers, Layer, Site, require
 from .core.lite import LiteNode
 from .core.onnx import OnnxNode
-from .core.products import OPERAND_BITS
 from .core.quantization import Quantization
 from .core.registry import lite_operator, onnx_operator, random_step
-from .core.values import Real, operand, real, rearranged
+from .core.values import OPERAND_BITS, Real, operand, real, rearranged
 from .core.windows import onnx_geometry, window_title, with_pad
 
 Averaging = Callable[[Integers], tuple[Integers | None, Requantization]]

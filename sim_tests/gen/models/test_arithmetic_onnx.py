@@ -158,6 +158,13 @@ def test_the_host_normalizes_the_input_and_decodes_the_output(tmp_path):
     np.testing.assert_equal(ends.results(frames, True), graph.ends.results(frames, True))
 
 
+def test_a_residual_from_the_float_input_to_the_output(tmp_path):
+    n = Onnx(SHAPE)
+    n("Sub", "x", quantized_conv(n, n.qdq("x", 0.04)))
+    errors = np.abs(output_errors(n.save(tmp_path / "m.onnx"), n.inputs(4), step=0.03))
+    assert errors.max() <= 1.01 and np.mean(errors <= 0.01) > 0.95
+
+
 def test_a_last_layer_with_no_quantizer_keeps_the_precision_of_floats(tmp_path):
     n = Onnx(SHAPE)
     conv(n, n.qdq("x", 0.02), bias=True)
@@ -172,7 +179,7 @@ def test_a_last_layer_with_no_quantizer_keeps_the_precision_of_floats(tmp_path):
             lambda n, x: conv(n, n.qdq(n("Div", x, quantized_conv(n, x)), 0.1)),
             "divide.*both of its inputs are computed",
         ),
-        (lambda n, x: conv(n, "x"), "its input is not quantized"),
+        (lambda n, x: conv(n, "x"), "input is not quantized"),
     ],
 )
 def test_refusals(build, message, tmp_path):

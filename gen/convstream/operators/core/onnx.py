@@ -16,7 +16,7 @@ from .hosted import Hosted
 from .layer import require
 from .lookup import lookup
 from .quantization import Quantization, all_values
-from .values import Real, Scaled, constant, dequantized, is_constant
+from .values import FloatInput, Real, Scaled, constant, dequantized, is_constant
 
 ELEMENTS = {
     f"{'' if signed else 'u'}int{bits}": IntType(bits, signed) for bits in (2, 4, 8) for signed in (True, False)
@@ -62,6 +62,8 @@ class OnnxNode:
         if is_constant(x):
             return wanted.integers(constant(x, "input"))
         require(isinstance(x, Real), "its input is not a float tensor")
+        if isinstance(x, FloatInput):
+            x.calibrated += wanted.bounds
         view = x.quantized(wanted)
         self.meanings.setdefault(view.stream, wanted)
         return view

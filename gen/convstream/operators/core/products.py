@@ -16,14 +16,12 @@ from .builder import Builder, View
 from .layer import Integers, require
 from .pointwise import mapped
 from .quantization import Quantization
-from .values import Real, Scaled, constant, operand
+from .values import OPERAND_BITS, Real, Scaled, constant, operand
 
 Floats = NDArray[np.float64]
 ProductLayer = Callable[[Integers, Integers, int, Requantization], View]
 """Adds the layer for these weights, bias, input zero point and rule."""
 
-OPERAND_BITS = 16
-"""The width given to inputs and weights that the model leaves in floats. It fits one DSP of any family."""
 _PRECISION_BITS = 20
 """An error below 2**-20 of the output's whole range is negligible. That is 1/4,096 of a step at 8 bits, and
 narrower types are held to the same share of a step."""

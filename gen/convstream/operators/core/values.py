@@ -24,6 +24,8 @@ from .quantization import Quantization
 
 FLOAT_BITS = 24
 """The bits of a float32's mantissa. Floats that the model never quantizes travel as integers this wide."""
+OPERAND_BITS = 16
+"""The width given to inputs and weights that the model leaves in floats. It fits one DSP of any family."""
 UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -120,10 +122,19 @@ class FloatInput(Real):
 
     def __init__(self, builder: Builder, places: Integers, head: tuple[Step, ...] = ()) -> None:
         self.places, self.head = places, head
+        self.calibrated: list[float] = []
+        """The ends of the ranges of the model's own quantizers of this tensor."""
         super().__init__(builder, lambda wanted: builder.input(wanted, head).moved(lambda _: places), UNBOUNDED)
 
+    def finest(self, bits: int) -> Quantization:
+        """Only a quantizer of the same tensor, elsewhere in the model, can say what values to expect."""
+        require(self.calibrated, "the model's input is not quantized")
+        return Quantization.spanning(min(self.calibrated), max(self.calibrated), min(bits, OPERAND_BITS))
+
     def moved(self, move: Move) -> Real:
-        return FloatInput(self.builder, move(self.places), self.head)
+        result = FloatInput(self.builder, move(self.places), self.head)
+        result.calibrated = self.calibrated  # one list, as both hold the same values
+        return result
 
     def absorb(self, function: str, operands: Sequence[Any]) -> Real:
         view, whole = self.trial, self.builder.input_places.shape
