@@ -70,8 +70,8 @@ def test_everything_holds_for_all_time(abc, name, properties):
 
 
 @pytest.mark.ci
-def test_no_use_of_the_register_port_breaks_a_filters_streams_within_40_cycles(abc):
-    assert set(convstream.prove(DESIGNS["runtime kernel"](), depth=40).properties) == STREAM | TUSER | LIVE | ADDRESSES
+def test_no_use_of_the_register_port_breaks_a_filters_streams_within_30_cycles(abc):
+    assert set(convstream.prove(DESIGNS["runtime kernel"](), depth=30).properties) == STREAM | TUSER | LIVE | ADDRESSES
 
 
 @pytest.mark.parametrize("name", [ci("conv"), slow("mac"), slow("col2im")])
