@@ -158,7 +158,11 @@ class FilterDesign(Design):
 
 def _within_budget(plan: FilterPlan, options: FilterOptions) -> FilterPlan:
     """A filter's rate is fixed, so the only choice that a budget has is where a run-time kernel is multiplied."""
-    limits = {"luts": options.luts, "block_rams": options.block_rams, "multipliers": options.multipliers}
+    limits: dict[str, Any] = {
+        "luts": options.luts,
+        "block_rams": options.block_rams,
+        "multipliers": options.multipliers,
+    }
     if all(limit is None for limit in limits.values()):
         return plan
     budget = Budget(**limits, target=options.target)
