@@ -48,3 +48,10 @@ def test_refusals(options, cause):
 def test_only_a_budget_of_luts_chooses_it(budget, chosen):
     design = convstream.conv(channels=16, height=32, width=32, ksize=3, pad=1, filters=16, multipliers=40, **budget)
     assert (design.facts()["algorithm"] == "distributed") == chosen
+
+
+def test_a_narrow_input_keeps_coming_through_the_idle_steps(quick):
+    shape = {"channels": 8, "height": 3, "width": 5, "ksize": (1, 3), "stride": (1, 3), "pad": (2, 0, 2, 0)}
+    design = convstream.conv(**shape, filters=1, algorithm="distributed", simd=12, in_lanes=1)
+    assert design.plan.algorithm_plan._fifo_depth
+    assert convstream.verify(design, frames=4, simulator=quick).cycles_per_frame == 120

@@ -102,7 +102,8 @@ def pace(plan: LayerPlan | WindowPlan) -> Part:
     if isinstance(plan, WindowPlan):
         needs = {"input": plan.input.beats, "output": plan.output.beats, "window": plan.cycles_per_frame}
     else:
-        needs = {"MACs": plan.mac_cycles, "window": plan.window.cycles_per_frame, "output": plan.leaving_cycles}
+        window = max(plan.input.beats, plan.window.cycles_per_frame)
+        needs = {"MACs": plan.mac_cycles, "window": window, "output": plan.leaving_cycles}
     if isinstance(plan, LayerPlan) and plan.port and (sets := plan.storage_plan.sets_per_frame):
         needs["MACs"] = plan.storage_plan.working_cycles
         needs["weight port"] = sets * plan.port.framing.beats

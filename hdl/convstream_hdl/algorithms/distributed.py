@@ -14,10 +14,11 @@ from ..mac.plan import MAX_MACS
 from ..mac.planes import PlaneArray, PlanePlan, plane_counts
 from ..params import Framing, ceil_div, divisors
 from ..params.framing import MAX_LANES, lane_stream
-from ..streams import RepackPlan
+from ..streams import Fifo, FifoPlan, RepackPlan
 from ..streams.chain import Rewire
 from ..streams.repack import repackers
 from ..window import WindowPlan
+from ..window.sliding_plan import SlidingPlan
 from .algorithm import Algorithm, Integers
 
 if TYPE_CHECKING:
@@ -148,8 +149,21 @@ class Distributed(Algorithm):
     def _scatter(self) -> RepackPlan:
         return RepackPlan(self.array.digit_type, self._digits, self._digits, self.window.input.lanes)
 
+    @property
+    def _fifo_depth(self) -> int:
+        """The planes that wait ahead of a sliding engine which takes none in its idle steps, if any must.
+
+        The generator counts on a plane in every cycle, but a narrow input could not make up for the time that it lost.
+        """
+        engine, taken = self.window.route.engine, self.window.input
+        if not isinstance(engine, SlidingPlan) or engine.cycles == engine.taken or self.input.beats <= taken.beats:
+            return 0
+        return engine.unevenness(of_input=True) * ceil_div(engine.word, taken.lanes) + 2 * Fifo.LATENCY
+
     def parts(self) -> Parts:
         yield from (self._gather, self._scatter)
+        if self._fifo_depth:
+            yield FifoPlan(self._scatter.lanes * self._scatter.element.bits, self._fifo_depth)
 
     def operands(self, weights: Integers, bias: Integers) -> tuple[Integers, Integers]:
         return self.layer.weight_rows(weights), bias
@@ -162,11 +176,14 @@ class Distributed(Algorithm):
             lane_stream(self.input.type, self.input.record),
             lane_stream(self._scatter.element, self._digits),
         )
-        return {
+        blocks: dict[str, Any] = {
             **repackers("pixels", [self._gather]),
             "cut": Rewire(whole, digits, self._cut),
             **repackers("planes", [self._scatter]),
         }
+        if self._fifo_depth:
+            blocks["fifo"] = Fifo(self.window.input.signature, depth=self._fifo_depth, family=self.layer.family)
+        return blocks
 
     def _cut(self, pixels: Any) -> Value:
         """Each pixel's planes, the lowest first. Inverting the sign bit takes the type's minimum away."""
