@@ -51,7 +51,7 @@ def test_only_a_budget_of_luts_chooses_it(budget, chosen):
 
 
 def test_a_narrow_input_keeps_coming_through_the_idle_steps(quick):
-    shape = {"channels": 8, "height": 3, "width": 5, "ksize": (1, 3), "stride": (1, 3), "pad": (2, 0, 2, 0)}
-    design = convstream.conv(**shape, filters=1, algorithm="distributed", simd=12, in_lanes=1)
+    shape = {"channels": 8, "height": 3, "width": 5, "ksize": 1, "pad": (2, 0, 2, 0)}
+    design = convstream.conv(**shape, filters=1, algorithm="distributed", simd=4, in_lanes=1)
     assert design.plan.algorithm_plan._fifo_depth
     assert convstream.verify(design, frames=4, simulator=quick).cycles_per_frame == 120
