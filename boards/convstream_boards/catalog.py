@@ -28,6 +28,7 @@ class Board:
     family: str
     mhz: float
     capacity: Resources
+    """All that the board's chip holds."""
     memory_bits: int = 0
     """The width of the engine's bus to the board's DRAM, or 0 if it has none."""
 
@@ -56,10 +57,11 @@ class Board:
         return max(self.load(design).values()) <= 1
 
     def shortage(self, design: Resources) -> str:
-        """Such as "130% of the block RAMs". Empty if the design fits."""
+        """Name what the design has too much of, such as "130% of the block RAMs". It is empty if the design fits."""
         return " and ".join(f"{share:.0%} of the {name}" for name, share in self.load(design).items() if share > 1)
 
     def new_platform(self) -> Any:
+        """Return the board's Amaranth platform. Each serves for one build only."""
         try:
             platform = resolve_name(self.platform)()
         except ImportError as error:

@@ -40,6 +40,7 @@ _VENDOR_CELLS = {cell for family in VENDOR_FAMILIES.values() for cell in (*famil
 
 
 def check_name(name: object) -> str:
+    """Return `name`, if it can be that of a design's top module and of its files."""
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
         raise ConvstreamError(
             f"name must be a Verilog identifier (up to 64 letters, digits and _, no digit first), not {name!r}"

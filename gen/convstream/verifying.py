@@ -23,6 +23,8 @@ from .sim.marking import aligned, wrong_frames
 from .sim.simulation import HardwareError, Simulation, Simulator, Waveform, check_size, choose_simulator, simulate
 from .synthesis.netlist import synthesized
 
+MOST_SETTLING_FRAMES, MOST_SETTLING_CYCLES = 512, 20_000_000
+"""A period that needs a longer run than this to settle is reported as wrong, which keeps `verify` from taking hours."""
 ENGINE_SLACK = 0.05, 100
 """An engine's cycles come from a model of its units, not a count. They may be off by this share, and so many more."""
 
@@ -99,7 +101,8 @@ def check_period(folder: Folder, steady: Simulation) -> None:
     if folder.memory and abs(measured - folder.cycles_per_frame) <= ENGINE_SLACK[0] * measured + ENGINE_SLACK[1]:
         return
     frames = 4 * len(steady.frame_ends)
-    if folder.memory or measured < folder.cycles_per_frame - 2 or frames > 512 or frames * measured > 20_000_000:
+    too_long = frames > MOST_SETTLING_FRAMES or frames * measured > MOST_SETTLING_CYCLES
+    if folder.memory or measured < folder.cycles_per_frame - 2 or too_long:
         raise HardwareError(f"a frame takes {measured} cycles, but the manifest says {folder.cycles_per_frame}")
     check_period(folder, simulate(folder, stimulus(folder.design, frames, 0), simulator=steady.simulator))
 
@@ -111,7 +114,7 @@ def compare(folder: Folder, result: Simulation, expected: Frames | list[Frames],
     """
     batches = expected if isinstance(expected, list) else [expected]
     for (name, framing), given, right in zip(folder.outputs.items(), result.outputs, batches, strict=True):
-        where = f" on {name}" * (len(batches) > 1) + when
+        where = f" on {name}{when}" if len(batches) > 1 else when
         check_values(given.frames, right, where)
         filled = framing.record % framing.lanes or framing.lanes * framing.type.bits % 8
         if filled and (given.beats != to_beats(right, framing)).any():
@@ -158,7 +161,7 @@ def verify(
             stored, described = stack.enter_context(synthesized(stored, family))
         inputs = stimulus(stored.design, frames, seed)
         expected = stored.design.references(inputs)
-        total = frames + 4 + 3 * stored.tuser
+        total = frames + 2 + 2 + (3 if stored.tuser else 0)  # the frames of each pass
 
         def check(
             when: str,
@@ -170,6 +173,7 @@ def verify(
             lengths: list[list[int]] | None = None,
             unfinished: int = 0,
         ) -> Simulation:
+            """Run one pass of `count` frames, which follows `before` frames. `when` names it in an error."""
             advance = progress and (lambda done, _: progress(before * beats + done, total * beats))
             sent = inputs[:count]
             try:
@@ -205,13 +209,5 @@ def verify(
                 " after a short and a long frame", paused, 3, frames + 4, lengths=wrong_frames(stored.ports.inputs[0])
             )
         check_period(stored, steady)
-        latency = steady.frame_ends[0] + 1
-        return Verification(
-            steady.simulator,
-            total,
-            total * sum(batch[0].size for batch in expected),
-            period,
-            latency,
-            described,
-            tuple(edited),
-        )
+        values, latency = total * sum(batch[0].size for batch in expected), steady.frame_ends[0] + 1
+        return Verification(steady.simulator, total, values, period, latency, described, tuple(edited))

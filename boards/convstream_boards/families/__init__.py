@@ -11,7 +11,7 @@ from .xilinx import Xilinx
 
 FAMILIES: dict[str, Family] = {family.name: family for family in (GENERIC, Ecp5(), Ice40(), Gowin(), Xilinx())}
 VENDOR_FAMILIES = {name: family for name, family in FAMILIES.items() if isinstance(family, VendorFamily)}
-"""All but the generic family, which has no chips."""
+"""Every family but the generic one, which stands for no particular vendor."""
 
 MEASURED_ON = VENDOR_FAMILIES[Ecp5.name]
 """A generic design is estimated and synthesized for this family, unless a board or an option names another."""

@@ -23,6 +23,7 @@ _BLOCK_RAM_MHZ = 211.9
 """At speed grade 6, a block RAM's clock must be high and low for 2,359 ps each (Project Trellis's timing data)."""
 
 _REGISTERS = ("INPUTA", "INPUTB", "PIPELINE", "OUTPUT")
+"""The registers of a MULT18X18D, as its parameters name them. All of them are used."""
 
 _MODEL = f"""\
 module MULT18X18D (

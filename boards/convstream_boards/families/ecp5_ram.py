@@ -14,6 +14,7 @@ from convstream_hdl.params import ceil_div
 from .pins import bus, pins
 
 _INITS = [f"INITVAL_{row:02X}" for row in range(64)]
+"""The parameters that hold a block's contents."""
 _SETTINGS = {"REGMODE_A": "OUTREG", "REGMODE_B": "OUTREG", "CSDECODE_A": "0b000", "CSDECODE_B": "0b000"}
 
 MODEL = f"""\

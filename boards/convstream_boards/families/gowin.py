@@ -21,6 +21,7 @@ from .vendor import GLOBAL_RESET_MODEL, CellLibrary, NetlistCell, RamCell, Regis
 _MULTIPLIERS = {9: "MULT9X9", 18: "MULT18X18"}
 """The multiplier cell for each width of operand."""
 _REGISTERS = ("AREG", "BREG", "PIPE_REG", "OUT_REG")
+"""The parameters that turn on a multiplier's registers. All of them are used."""
 
 _MODEL = """\
 module {cell} (
@@ -43,6 +44,7 @@ endmodule
 
 
 _VCO_DIVIDERS = (2, 4, 8, 16, 32, 48, 64, 80, 96, 112, 128)
+"""The values that the PLL's ODIV_SEL can take."""
 
 
 class _Pll(Pll):

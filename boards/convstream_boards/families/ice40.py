@@ -23,6 +23,7 @@ LONE_FLIP_FLOPS = 0.72
 _WHOLE_PRODUCT_MHZ = 50.0
 """For a 16 x 16 product without the register between its two steps (data sheet FPGA-DS-02008, table 4.17)."""
 _MIDDLE_REGISTERS = ("TOP_8x8_MULT_REG", "BOT_8x8_MULT_REG", "PIPELINE_16x16_MULT_REG1")
+"""The parameters that together put that register in."""
 
 _IDLE_INPUTS = (
     *("AHOLD", "BHOLD", "CHOLD", "DHOLD", "IRSTTOP", "IRSTBOT", "ORSTTOP", "ORSTBOT", "OLOADTOP", "OLOADBOT"),
@@ -31,6 +32,7 @@ _IDLE_INPUTS = (
 _COMMON = {"A_REG": 1, "B_REG": 1, "A_SIGNED": 1, "B_SIGNED": 1}
 _WHOLE = {"PIPELINE_16x16_MULT_REG2": 1, "TOPOUTPUT_SELECT": 3, "BOTOUTPUT_SELECT": 3}
 _HALVES = {"MODE_8x8": 1, "TOP_8x8_MULT_REG": 1, "BOT_8x8_MULT_REG": 1, "TOPOUTPUT_SELECT": 2, "BOTOUTPUT_SELECT": 2}
+"""The parameters of an SB_MAC16: those of any use, those for one 16 x 16 product, and those for two of 8 x 8."""
 
 _MODEL = f"""\
 module SB_MAC16 (

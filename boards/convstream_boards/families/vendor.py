@@ -25,6 +25,7 @@ class RamCell:
     """The width in bits at each depth that the cell offers."""
     block_rams: int = 0
     luts: int = 0
+    """What one cell counts as, in block RAMs and in LUTs."""
     enable_bits: int = 0
     """The bits under one write enable, if that is fewer than a word."""
 
@@ -83,6 +84,7 @@ class VendorFamily(Family):
     assumed_mhz: ClassVar[float]
     """The clock that turns cycles into frames a second, where neither a board nor `mhz` gives one."""
     ram_cells: ClassVar[tuple[RamCell, ...]]
+    """The kinds of RAM among which synthesis chooses."""
     narrowest_dsp: ClassVar[tuple[int, int] | None] = None
     """The bits that each operand, and the product, must have for synthesis to infer a DSP."""
     spare_dsps: ClassVar[int] = 0
@@ -99,14 +101,17 @@ class VendorFamily(Family):
     device: ClassVar[str]
     """The part that `synth` measures on, in words."""
     synth_command: ClassVar[str]
+    """Yosys's command for this family, with its options."""
     cell_costs: ClassVar[Mapping[str, Mapping[str, float]]]
     """For each field of `Resources`, how much of it one cell takes, by a pattern of cell types."""
     router: ClassVar[Router | None] = None
+    """None if `synth` cannot route a design alone, and so reports no clock."""
     router_resources: ClassVar[Mapping[str, str]] = {}
     """What users call the rows of nextpnr's table of utilisation."""
     registered_delays: ClassVar[Mapping[str, RegisteredDelays]] = {}
     """The real delays of those of the router's cell types for which its own are missing or too short."""
     cell_library: ClassVar[CellLibrary | None] = None
+    """None if there are no models on which a netlist could be simulated."""
     bench_instances: ClassVar[str] = ""
     """Verilog for the top of a bench: instances that the maker's own cell models look for there, by name."""
     bench_models: ClassVar[Mapping[str, str]] = {}

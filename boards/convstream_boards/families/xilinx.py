@@ -16,8 +16,10 @@ from .pll import Pll, PllSetting
 from .vendor import CellLibrary, RamCell, VendorFamily
 
 _SHAPES_36K = {512: 72} | {2 * depth: width for depth, width in SHAPES_18K.items()}
+"""The width at each depth of a 36-Kbit block RAM, which counts as two of 18 Kbit."""
 _LUT_RAMS = {"RAM32M": 4, "RAM64M": 4, "RAM32X1S*": 1, "RAM64X1S*": 1, "RAM128X1S*": 2, "RAM256X1S*": 4}
 _DUAL_PORT_LUT_RAMS = {"RAM32X1D*": 2, "RAM64X1D*": 2, "RAM128X1D*": 4}
+"""The LUTs that each kind of distributed RAM takes, by a pattern of its cell type."""
 
 
 class _Pll(Pll):

@@ -27,22 +27,28 @@ from convstream_hdl.params import Framing
 VERSION = 1
 """Is part of every identity, so a new version would cut off all bitstreams that exist."""
 BAUD = 1_000_000
+"""The default rate, at which a bit takes a whole number of cycles on every board."""
 
 ESCAPE = 0xD7
+"""The byte that starts a message."""
 LITERAL, CREDIT, RESET, CHECK = range(4)
 DIGIT, REPLAY = 0b0111, 0b1011
+"""The codes of the messages. The last two end in the two bits of CHECK."""
 
 CHUNK = 128
+"""The data bytes that one credit stands for."""
 BOARD_WINDOW = 512
 """Data bytes that the host may send ahead of the board's credits: one block RAM on any chip."""
 HOST_WINDOW = 1024
 """The same for the board. Even if every byte is escaped, they fit an operating system's buffer."""
 IDENTITY_BYTES = 8
+"""A design's identity is a hash of this many bytes, which seeds the two checksums."""
 REPEAT_BITS = 24
 """The width of the number that DIGIT messages give."""
 CYCLE_BITS = 32
 SUM_BITS = 24
 REPORT_BITS = CYCLE_BITS + SUM_BITS
+"""The report on a replay holds the cycles in its low bits, and the sum above them."""
 
 
 def output_bytes(outputs: Sequence[Framing]) -> int:

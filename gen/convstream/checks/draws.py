@@ -154,9 +154,9 @@ def _distributed(random: Random) -> Options:
 
 def _in_logic(random: Random) -> Options:
     """A layer with any place for its weights, which makes some or all of its products in logic."""
-    options = random.choice([_conv, partial(_conv, winograd=True), partial(_ported, tiled=random.random() < 0.5)])(
-        random
-    )
+    layers: list[Callable[[Random], Options]] = [_conv, partial(_conv, winograd=True)]
+    layers.append(partial(_ported, tiled=random.random() < 0.5))
+    options = random.choice(layers)(random)
     if options["algorithm"] != "winograd" and random.random() < 0.3:
         return options | {"algorithm": "logic"}
     return options | {"array_multipliers": random.randint(0, (options["simd"] or 4) * (options["pe"] or 2) // 3)}
@@ -186,11 +186,13 @@ def _backward(random: Random) -> Options:
 
 
 def _ported(random: Random, *, tiled: bool) -> Options:
+    """A layer with a weight port, which either streams its weights past tiles or loads them between frames."""
     mode = {"tile": random.choice([1, 2, 3, 5, 6, 8, 100]), "windows": None} if tiled else {"load_weights": True}
     return _conv(random) | mode | {"weight_lanes": random.choice([None, None, random.randint(1, 12)])}
 
 
 def _filter(random: Random, *, runtime: Sequence[str | None] = (None,)) -> Options:
+    """A chain of one or two filters. Its option `runtime` is one of those listed."""
     generator, chosen = np.random.default_rng(random.getrandbits(32)), random.choice(runtime)
 
     def step() -> Any:
@@ -228,7 +230,7 @@ def _resizable(draw_options: Callable[[Random], Options]) -> Callable[[Random], 
             **{key: options[key] for key in ("channels", "height", "width", "ksize", "stride", "dilation", "pad")}
         )
         growth = lcm(shape.columns.size, shape.columns.out * shape.columns.stride)
-        width = shape.columns.size + growth * (growth <= 16)
+        width = shape.columns.size + (growth if growth <= 16 else 0)
         return options | {"runtime": "size", "height": options["height"] + 3, "width": width}
 
     return resizable

@@ -29,10 +29,13 @@ from .runtime import check_changes
 
 @dataclass(frozen=True)
 class Failure:
+    """A configuration that failed. It prints as the options that run it again."""
+
     kind: str
     seed: int
     message: str
     folder: Path | None = None
+    """Where its folder was kept, if it was."""
 
     def __str__(self) -> str:
         kept = f" (kept in {self.folder})" if self.folder else ""
@@ -41,6 +44,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Soak:
+    """What `soak` tried, and what it found."""
+
     counts: dict[str, int]
     """The configurations tried, by kind."""
     failures: list[Failure]
@@ -50,7 +55,7 @@ class Soak:
     def __str__(self) -> str:
         total, kinds = sum(self.counts.values()), ", ".join(f"{n} {kind}" for kind, n in self.counts.items())
         verdict = f"{len(self.failures)} of {total:,} failed" if self.failures else f"OK: {total:,} configurations"
-        tools = f"simulated with {self.simulator}" + ", linted with verilator" * self.linted
+        tools = f"simulated with {self.simulator}" + (", linted with verilator" if self.linted else "")
         return "\n".join([*map(str, self.failures), f"{verdict} ({kinds}); {tools}"])
 
 
@@ -67,11 +72,11 @@ def lint(folder: Folder) -> None:
 def soak_design(kind: str, seed: int) -> Design:
     """Of the designs with an input, some get `tuser` or `video`. Of all designs, some get `register_ports`."""
     design, random = draw(kind, seed), Random(f"tuser {kind} {seed}")
-    markers = (
-        random.choices(["tuser", "tuser" if kind == "mac" else "video", None], [1, 1, 4])[0] if design.input else None
-    )
-    flags = [markers] * bool(markers) + ["register_ports"] * (random.random() < 0.15)
-    return design.rebuilt(**dict.fromkeys(flags, True)) if flags else design  # type: ignore[arg-type]
+    markers = [["tuser"], ["tuser" if kind == "mac" else "video"], []]
+    flags = random.choices(markers, [1, 1, 4])[0] if design.input else []
+    if random.random() < 0.15:
+        flags.append("register_ports")
+    return design.rebuilt(**dict.fromkeys(flags, True)) if flags else design
 
 
 def soak_one(design: Design, seed: int, simulator: str, linted: bool = False) -> None:

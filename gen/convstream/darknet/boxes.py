@@ -79,10 +79,8 @@ def _decoded(layer: Layer, tensor: NDArray[Any], picture: Shape, threshold: floa
     found = []
     for row, column, anchor, label in np.argwhere(confidences > threshold).tolist():
         within = (shares[row, column, anchor, :2] - 0.5) * stretch + 0.5
-        centre, half = (
-            (within + np.array([column, row])) / (columns, rows),
-            growth[row, column, anchor] * anchors[anchor] / 2,
-        )
+        centre = (within + np.array([column, row])) / (columns, rows)
+        half = growth[row, column, anchor] * anchors[anchor] / 2
         left, top, right, bottom = np.concatenate([centre - half, centre + half]).tolist()
         found.append(Detection(label, float(confidences[row, column, anchor, label]), (left, top, right, bottom)))
     return found

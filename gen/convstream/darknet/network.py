@@ -14,6 +14,7 @@ from .sections import Section, read_sections
 from .shapes import FROM_ANYTHING, FROM_IMAGE, Shape, padding, strides
 
 FLOAT_BYTES = 4
+"""Darknet computes in 32-bit floats."""
 
 
 @dataclass(frozen=True)

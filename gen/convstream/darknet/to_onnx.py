@@ -117,6 +117,7 @@ class _Translator:
         return self.activated(layer, x, "linear")
 
     def product(self, layer: Layer, x: str) -> str:
+        """A `sam` or `scale_channels` section multiplies an earlier layer by the one before it."""
         other, shape = self.sources(layer, "from")[0]
         if any(mine not in (1, its) for mine, its in zip(_image(layer.in_shape), shape, strict=True)):
             raise layer.section.error(f"cannot scale a layer of {tuple(shape)} by the one before it", "from")

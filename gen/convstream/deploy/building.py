@@ -29,7 +29,9 @@ from .routing import Stages
 from .wrapping import identity, only_input, wrapped_sources
 
 RECORD = "build.json"
+"""The file in which a build lists what it wrote, so that the next one replaces only those."""
 FORMAT = 1
+"""The format of that file."""
 MOST_REPLAY_SHARE = 0.5
 """A frame that needs more of the chip's block RAMs than this is not stored."""
 
@@ -57,7 +59,9 @@ class Build:
     replays: bool
     """Whether the bitstream has room to store a frame, which `run` needs for `repeat`."""
     log: Path | None
+    """The router's log, if an open tool routed the design."""
     programmed: bool
+    """Whether the bitstream was loaded into the board."""
 
     def __str__(self) -> str:
         rows = {name: f"{count:,} of {there:,}" for name, (count, there) in self.used.items()}
@@ -67,7 +71,7 @@ class Build:
             heading = f"Wrote a {family.vendor_tool} project for the {self.board.name}\n"
             heading += f"Build it in {self.path.parent} with: {family.project_command} {self.path.name}"
         else:
-            heading = f"Built {self.path} for the {self.board.name}" + ", and loaded it" * self.programmed
+            heading = f"Built {self.path} for the {self.board.name}" + (", and loaded it" if self.programmed else "")
             rows["allowed"] = f"{self.max_mhz:.1f} MHz, set by {self.limited_by}"
         rows["design"] = f"{self.core_fps:,.6g} frames a second"
         rows["serial link"] = f"{float(f'{self.fps:.3g}'):,g} frames a second at most, at {self.baud:,} baud"

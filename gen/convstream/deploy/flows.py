@@ -26,6 +26,7 @@ _SMALLER = "lower simd, pe or multipliers, or generate it with this board as its
 _ADVICE = {
     "block RAMs": "store less (narrower frames, fewer channels or filters, narrower types), or take a larger board",
 }
+"""What to do when a resource runs out. `_SMALLER` serves for all the others."""
 
 
 class FitError(ConvstreamError):
@@ -69,7 +70,9 @@ class Product:
     mhz: float
     """The design's clock."""
     used: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The amount taken and the amount there is of each resource, by its name."""
     limit: ClockLimit | None = None
+    """The fastest clock that the routed design allows, and what sets it."""
     log: Path | None = None
 
 
@@ -89,6 +92,7 @@ def against(board: Board, design: Resources) -> dict[str, tuple[int, int]]:
 
 
 def vendor_project(top: TopLevel) -> Product:
+    """Collect the sources, the constraints and the script from which the vendor's tool builds a bitstream."""
     project, setting = [f"{top.name}.{suffix}" for suffix in top.family.project_suffixes], top.clocking.asked
     files = {file: top.files[file] for file in (*top.sources, *project)}
     return Product(files, project[-1], setting.mhz if setting else top.board.mhz)
@@ -111,7 +115,7 @@ def synthesize(top: TopLevel) -> tuple[SynthReport, Module]:
 
 
 def bitstream(top: TopLevel, seed: int, progress: Stages | None = None) -> Product:
-    """Raises ConvstreamError unless the design fits and meets its clock. Every step is cached."""
+    """Synthesize, route and pack. Raise ConvstreamError unless the design fits and meets its clock."""
     board, family, clocking, progress = top.board, top.family, top.clocking, progress or (lambda *_: None)
     progress(0, 1, "Synthesizing")
     report, module = synthesize(top)

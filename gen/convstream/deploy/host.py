@@ -22,6 +22,7 @@ from .link import BITS_TO_DRAIN, Link, LinkError
 from .wrapping import identity, only_input
 
 TIMEOUT = 2.0
+"""By default, a board may take this many seconds to answer."""
 MOST_SILENT_FRAMES = 64
 """A sound board may think for this many frames' cycles, which covers the latency of a deep network."""
 _POLL = 0.02

@@ -117,7 +117,7 @@ class Link:
             if message[:1] != _ESCAPE:
                 message = raw.partition(_ESCAPE)[0]
                 self.data += message
-            elif len(raw) < 2 + p.IDENTITY_BYTES * (message == _CHECK):
+            elif len(raw) < 2 + (p.IDENTITY_BYTES if message == _CHECK else 0):
                 break
             elif message == _LITERAL:
                 self.data += _ESCAPE

@@ -13,6 +13,7 @@ Stages = Callable[[int, int, str], None]
 """Is told how much of the present stage is done, of how much, and what that stage is."""
 
 SEEDS_TO_TRY = 4
+"""A design that no route finishes with this many seeds is taken to be too full."""
 LEAST_PATIENCE = 200_000
 """The router's steps without a new low in its unrouted wires, after which a route counts as stuck. A large design
 gets twice as many steps as it has wires, if that is more. Steps, unlike seconds, are the same on every machine."""

@@ -46,14 +46,19 @@ class Design(ABC):
     """
 
     kind: ClassVar[str]
+    """The design's key in KINDS."""
     Options: ClassVar[type[DesignOptions]]
+    """The class that declares its options."""
     writer: ClassVar[Callable[["Design", Path], object]]
     """Generates a folder. That is the work of the layer above this one, so emit/folder.py sets it."""
 
     input: Framing | None
+    """The main input stream, which the address unit lacks."""
     output: Framing
     cycles_per_frame: int
+    """The cycles from one frame to the next, when frames follow each other and nothing stalls."""
     multipliers = 0
+    """The DSP blocks that the hardware asks for."""
     most_latency = 0
     """For a design that can work on a frame for many periods, a bound on those cycles."""
     control: ControlPlan | None = None

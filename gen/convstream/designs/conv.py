@@ -234,6 +234,7 @@ def _folding(options: ConvOptions, source: LayerSource) -> dict[str, Any]:
 
 
 def _for_filters(name: str, source: ArraySource | None, element: IntType, filters: int) -> Integers | None:
+    """Read the option `name` as one number of the type `element` for each filter, if it is given."""
     return None if source is None else np.array(per_filter(name, load_numbers(source), element, filters))
 
 

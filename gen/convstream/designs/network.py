@@ -107,6 +107,7 @@ class NetworkDesign(ModelDesign):
 
 
 def compile_model(options: CompileOptions) -> ModelDesign:
+    """Read the model, and plan the architecture that the options name or, under `auto`, the faster that fits."""
     request, model = options.given(BudgetOptions), options.model
     budget = Budget(**request, target=options.target)
     check_name(options.name)
@@ -143,6 +144,7 @@ def compile_model(options: CompileOptions) -> ModelDesign:
 
 
 def _pipeline(graph: Graph, budget: Budget, request: dict[str, Any], options: StreamOptions) -> NetworkDesign:
+    """Plan a pipeline within `budget`. `request` holds the options of the budget as the user gave them."""
     planner = Planner(graph, budget.target, budget.family)
     if request.keys() <= {"mhz"}:
         smallest = planner.smallest()

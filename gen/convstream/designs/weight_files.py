@@ -19,6 +19,7 @@ Weights = NDArray[np.signedinteger[Any]]
 OWN_ORDER = "oihw"
 """The axes of (M, C / groups, R, S): output channel, input channel, and the kernel's height and width."""
 ORDERS = dict.fromkeys(("onnx", "pytorch", "darknet"), OWN_ORDER) | {"tflite": "ohwi", "keras": "hwio"}
+"""The order of the axes in each framework's weights."""
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_TEXT_CHARACTERS = 1 << 27
 """Tens of millions of weights. Text is slow to read, and a larger layer belongs in a .npy file."""
@@ -34,6 +35,7 @@ def load_numbers(source: ArraySource) -> Any:
 
 
 def narrow_dtype(element: IntType) -> np.dtype[Any]:
+    """Return the smallest of NumPy's signed types that holds every value of `element`."""
     return np.min_scalar_type(min(element.min, -element.max - 1))
 
 
@@ -71,6 +73,7 @@ def axis_order(name: str) -> str:
 
 
 def in_own_order(weights: Weights, order: str) -> Weights:
+    """Transpose weights whose axes have the letters `order` to (M, C / groups, R, S)."""
     return weights.transpose([order.index(axis) for axis in OWN_ORDER])
 
 
@@ -96,7 +99,7 @@ def arranged(weights: Weights, filter_shape: tuple[int, ...], groups: int, order
     letters = axis_order(order or OWN_ORDER)
     names = dict(zip(OWN_ORDER, ("filters", "channels / groups", "rows", "columns"), strict=True))
     wanted = dict(zip(OWN_ORDER, ("any", *map(str, filter_shape)), strict=True))
-    hint = "; for one kernel on each channel, set groups to the channels" * (weights.shape == filter_shape[1:])
+    hint = "; for one kernel on each channel, set groups to the channels" if weights.shape == filter_shape[1:] else ""
     raise ConvstreamError(
         f"weights must be shaped ({', '.join(map(names.__getitem__, letters))}) = "
         f"({', '.join(map(wanted.__getitem__, letters))}), not {weights.shape}{hint}"

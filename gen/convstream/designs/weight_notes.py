@@ -39,8 +39,8 @@ def weight_notes(plan: LayerPlan, options: Any) -> str:
     port, sets = plan.port, plan.storage_plan.sets_per_frame
     assert port
     mac, filters = port.mac, "The filters go in order"
-    filters += f", and the whole list of them {plan.windows} times over" * (plan.windows > 1)
-    filters += f"; every {mac.sets * mac.group_filters} start a new pass" * (mac.groups > mac.sets)
+    filters += f", and the whole list of them {plan.windows} times over" if plan.windows > 1 else ""
+    filters += f"; every {mac.sets * mac.group_filters} start a new pass" if mac.groups > mac.sets else ""
     text = _NOTES.format(
         when=_TILED.format(sets=sets) if sets else _LOADED,
         beats=port.framing.beats,
@@ -55,7 +55,7 @@ def weight_notes(plan: LayerPlan, options: Any) -> str:
         beat_bits=port.beat_bits,
         length=mac.length,
         weight_type=mac.weight_type,
-        less=", less the filter's weight zero point" * (options.weight_zero_point is not None),
+        less=", less the filter's weight zero point" if options.weight_zero_point is not None else "",
         offset=_offset_formula(mac, options.input_zero_point),
     )
     blocks = text.strip().split("\n\n")
@@ -83,4 +83,4 @@ def _offset_formula(mac: MacPlan, input_zero_point: int) -> str:
     explained = (
         "\n\n`pairs(w)` adds up the products of each row's first and second weight, its third and fourth, and so on."
     )
-    return f"A filter's offset is:\n\n    offset = bias{formula}" + explained * bool(paired)
+    return f"A filter's offset is:\n\n    offset = bias{formula}" + (explained if paired else "")

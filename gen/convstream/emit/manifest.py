@@ -53,6 +53,7 @@ class Folder:
 
     @property
     def own_files(self) -> list[Path]:
+        """The paths of the files that convstream generated here."""
         return [self.path / name for name in self.manifest["generated"]]
 
     def read(self, *entries: str) -> dict[str, bytes]:
@@ -72,8 +73,9 @@ class Folder:
         files, digests = self.read(*entries or HARDWARE), self.manifest["generated"]
         names = [name for name, content in files.items() if digest(content) != digests.get(name)]
         if self.format > 1:
-            return names + [MANIFEST] * (self.manifest.get("manifest_digest") != manifest_digest(self.manifest))
-        return names or [MANIFEST] * (not self._suits_its_options())
+            intact = self.manifest.get("manifest_digest") == manifest_digest(self.manifest)
+            return names if intact else [*names, MANIFEST]
+        return names if names or self._suits_its_options() else [MANIFEST]  # format 1 has no such digest
 
     def _suits_its_options(self) -> bool:
         """Whether the streams hold what the options imply. Their lanes are for the release that made them to say."""
@@ -135,6 +137,7 @@ def opened(source: FolderSource, *, edited: bool = False) -> Iterator[Folder]:
 
 
 def _as_written(design: Design) -> Folder | None:
+    """Return the folder that `design` last wrote, unless that has since been edited, replaced or removed."""
     with suppress(ConvstreamError):
         if design.folder is not None:
             folder = Folder(design.folder)

@@ -57,6 +57,7 @@ _FROM_FILE = "\n".join(
     ]
 )
 _CHECKED_BITS = 64
+"""That check compares this many low bits of the ROM's last word."""
 
 _READ = "if (r_en) r_data <= words[r_addr];"
 _WRITE = "if (w_en) words[w_addr] <= w_data;"
@@ -101,7 +102,7 @@ class MemoryPlatform:
             name = f"{self.top}__ram_{ram.depth}x{ram.width}"
             ports |= {"i_w_en": ram.w_en, "i_w_addr": ram.w_addr, "i_w_data": ram.w_data}
             start = _SIMULATION_ONLY.format((_ZERO_OUTPUT + _ZERO_WORDS).format(**sizes))
-            style = ', ram_style = "distributed"' * ram.in_logic
+            style = ', ram_style = "distributed"' if ram.in_logic else ""
             self.modules[name] = _RAM.format(name=name, style=style, start=start, **sizes)
         else:
             lines = hex_lines(ram.contents, ram.width)

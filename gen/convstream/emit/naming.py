@@ -26,6 +26,7 @@ OBSERVED = "observed"
 """A signal with this attribute keeps its wire though nothing reads it, so that a bench can."""
 
 Nets = tuple[Any, ...]
+"""A value in the netlist, as one net for each of its bits."""
 _CLOCKING, _OWN_PORT, _OWN_SIGNAL, _PARTS_PORT = range(4)
 """What a signal is to a module. The lowest of these gives a value its name."""
 
@@ -152,7 +153,7 @@ class _ModuleNamer:
                 self.stems.setdefault(each.nets, each.name)
 
     def _unique_names(self, fixed: dict[Nets, str]) -> dict[Nets, str]:
-        """Also renames the anonymous instances after their cell types."""
+        """Give each value a name of its own that is none of the `fixed` ones, and name anonymous instances too."""
         made = {each.nets: each.signal.duid for each in reversed(self.candidates)}
         stems = {nets: stem for nets, stem in self.stems.items() if nets not in fixed}
         copied = {nets: self._delayed_value(nets) for nets in stems}

@@ -107,11 +107,14 @@ def _plain(name: str, top: str) -> str:
     if name.startswith(f"{top}."):
         return f"{top}__" + re.sub(r"\W", "_", name.removeprefix(f"{top}.").removeprefix("core."))
     name = re.sub(r"\W", "__", name.lstrip("$"))
-    return name + "_" * (name in KEYWORDS)
+    return f"{name}_" if name in KEYWORDS else name
 
 
 def _widened(cell: re.Match[str]) -> str:
-    """Amaranth trims operands and leaves them to Verilog's rules of extension, which linters warn of."""
+    """Rewrite an operator's cell so that its operands are as wide as its result.
+
+    Amaranth trims operands and leaves them to Verilog's rules of extension, which linters warn of.
+    """
     kind, name = cell[1], cell[2]
     values = {key: int(value) for key, value in re.findall(r"parameter \\(\w+) (\d+)", cell[3])}
     ports = dict(re.findall(r"connect \\(\w) (.*)", cell[3]))
@@ -121,7 +124,7 @@ def _widened(cell: re.Match[str]) -> str:
         # Yosys drops a shifted constant's leading zeros, and would leave the result wider than it.
         ports["A"], values["A_WIDTH"] = f"{len(table[1])}'{table[1]}", len(table[1])
     operands = ["A"] if kind in _SHIFTS else [port for port in "AB" if port in ports]
-    width = max(1, *(values[f"{port}_WIDTH"] for port in operands + ["Y"] * (kind not in _COMPARISONS)))
+    width = max(1, *(values[f"{port}_WIDTH"] for port in (operands if kind in _COMPARISONS else [*operands, "Y"])))
     for port in operands:
         if missing := width - values[f"{port}_WIDTH"]:
             signed = values[f"{port}_SIGNED"] and missing < width
@@ -141,7 +144,7 @@ def _widened(cell: re.Match[str]) -> str:
 
 
 def _top_bit(signal: str) -> str:
-    """Of a signal that is one part or `{ parts }`, each a constant or a slice of a wire."""
+    """Return the top bit of an RTLIL signal: one part or `{ parts }`, each a constant or a slice of a wire."""
     if constant := re.match(r"(?:\{ )?\d+'(.)", signal):
         return f"1'{constant[1]}"
     return re.sub(r"(?:\{ )?(\S+) \[(\d+).*", r"\1 [\2]", signal)

@@ -24,7 +24,7 @@ _KEEP = "`ifdef YOSYS (* keep *) `endif"
 
 
 def tidied(verilog: str, purposes: Mapping[str, str]) -> str:
-    """`purposes` has a sentence for each module, by name."""
+    """Rewrite each module of Yosys's `verilog`. `purposes` has a sentence for each, by its name."""
     verilog = re.sub(r"\(\* full_case [^*]*\*\) |^ *\(\* init .*\n", "", verilog, flags=re.M)
     verilog = re.sub(r"\(\* keep .*", _KEEP, verilog)
     verilog = verilog.replace(" = ! ", " = ~| ")  # the same for any width, but linters want one bit after `!`
@@ -118,7 +118,7 @@ def _with_unused(module: str) -> str:
     once, twice = Counter[str](), Counter[str]()
     for kind, top, name in _DECLARED.findall(module):
         widths[name] = int(top or 0) + 1
-        once[name] |= -(kind == "input")
+        once[name] |= -1 if kind == "input" else 0
         outputs |= {name} if kind == "output" else set()
     for name, high, low in _MENTION.findall(_DECLARED.sub("", module.partition(";")[2])):
         if name in widths:
@@ -133,7 +133,7 @@ def _with_unused(module: str) -> str:
             unread.append(name if run[0] == pattern else f"{name}[{high}]" if high == low else f"{name}[{high}:{low}]")
     if not unread:
         return module
-    name = "unused" + "_bits" * ("unused" in widths)
+    name = "unused_bits" if "unused" in widths else "unused"
     line = fill(f"wire {name} = &{{{', '.join(unread)}}};", LINE_LENGTH, initial_indent="  ", subsequent_indent="    ")
     return module.removesuffix("endmodule\n") + f"{line}\nendmodule\n"
 

@@ -55,7 +55,7 @@ def convert(component: wiring.Component, top: str) -> tuple[str, dict[str, bytes
 
 def lint_waivers(top: str, *, with_models: bool) -> str:
     """Verilator's configuration file for a design, and perhaps for the models of its vendor cells."""
-    return (_WAIVERS + _MODEL_WAIVERS * with_models).format(top=top)
+    return (_WAIVERS + _MODEL_WAIVERS if with_models else _WAIVERS).format(top=top)
 
 
 def cell_models(verilog: str, family: Family) -> str:

@@ -39,7 +39,7 @@ def memory_terms(width: int, depth: int, rom: bool, family: VendorFamily, target
         ways = [_in_cells(width, depth, rom, cell, *shape) for cell in cells for shape in cell.shapes.items()]
         return min(ways, key=lambda way: way.cost, default=_in_logic(width, depth, rom)).terms
     if blocks := target.placed_block_rams(width, depth, rom=rom):
-        return {"block_rams": blocks, "mux": width * (depth > _SHALLOWEST_BLOCK and depth.bit_count() > 1)}
+        return {"block_rams": blocks, "mux": width if depth > _SHALLOWEST_BLOCK and depth.bit_count() > 1 else 0}
     most = target.most_rom_in_logic if rom else None
     ways = [] if most and depth > most else [_in_logic(width, depth, rom)]
     for cell in family.ram_cells:
@@ -49,6 +49,7 @@ def memory_terms(width: int, depth: int, rom: bool, family: VendorFamily, target
 
 
 def _in_logic(width: int, depth: int, rom: bool) -> _Way:
+    """Price a memory of no RAM cells: flip-flops and a multiplexer for a RAM, and LUTs for a ROM."""
     if not rom:
         return _Way(width * depth, {"mux": width * (depth - 1), "register": width * (depth + 2)})
     # Equal columns merge. This is the expected number of different ones among `width` drawn from 2**depth patterns.
@@ -64,6 +65,6 @@ def _in_cells(width: int, depth: int, rom: bool, cell: RamCell, words: int, bits
     count = ceil_div(banks * ceil_div(width, enable_bits) * enable_bits, bits)
     cost = cell.cost * (count if cell.block_rams else banks * width / bits)
     # Half a unit for each bit of the banks' read multiplexer, and for each bank's write enable.
-    cost += ((banks - 1) * width + (banks > 1 and not rom) * banks) / 2 + _EMULATION_COST
+    cost += ((banks - 1) * width + (banks if banks > 1 and not rom else 0)) / 2 + _EMULATION_COST
     terms: dict[str, float] = {"block_rams": count * cell.block_rams, "lut_ram": count * cell.luts}
     return _Way(cost, terms | {"mux": (banks - 1) * width, "register": width * (1 if cell.block_rams else 2)})

@@ -21,6 +21,7 @@ _MODEL_SUFFIXES = (".tflite", ".onnx")
 _OF_WINDOW, _OF_LAYER, _OF_MODEL = (
     {each.name for each in fields(options)} for options in (WindowOptions, ConvOptions, CompileOptions)
 )
+"""The names of the options of `window`, of `conv` and of `compile`."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,9 @@ def explain(
         raise ConvstreamError("explain generates nothing, so it takes no output")
     if isinstance(source, Design) or (source is not None and Path(source).is_dir()):
         _refuse(set(options), "a generated design is explained as it is")
-        return (
-            _of_design(source, overlap, plot)
-            if isinstance(source, Design)
-            else _of_folder(Folder(source), overlap, plot)
-        )
+        if isinstance(source, Design):
+            return _of_design(source, overlap, plot)
+        return _of_folder(Folder(source), overlap, plot)
     if source is not None:
         if not Path(source).exists():
             raise ConvstreamError(f"{source} is no generated folder, model or Darknet cfg: it does not exist")

@@ -16,6 +16,7 @@ _LISTED = 8
 
 
 def by(*sizes: int) -> str:
+    """Write sizes as in "32 x 32 x 3"."""
     return " x ".join(map(str, sizes))
 
 

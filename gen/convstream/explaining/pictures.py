@@ -98,6 +98,6 @@ def layer_table(layers: Sequence[Convolution]) -> str:
         geometry, down, across = each.geometry, each.geometry.rows, each.geometry.columns
         kernel = down.ksize, _one_or_both(down.stride, across.stride), down.before, down.dilation, each.groups
         sizes = each.filters // each.groups, geometry.windows, geometry.patch // each.groups
-        given, taken = (by(*shape).replace(" ", "") for shape in (geometry.in_shape, each.out_shape))
-        rows.append([each.layer, given, *kernel, taken, *sizes, f"{each.macs:,}", f"{each.workspace:,}"])
+        in_shape, out_shape = (by(*shape).replace(" ", "") for shape in (geometry.in_shape, each.out_shape))
+        rows.append([each.layer, in_shape, *kernel, out_shape, *sizes, f"{each.macs:,}", f"{each.workspace:,}"])
     return table(rows, gap=2)

@@ -16,7 +16,9 @@ __all__ = ["End", "Ends", "Quantization", "Result"]
 _SILENT_STEPS = ("reshape", "round")
 """Steps that are not worth a mention in a plan."""
 _MOVING_STEPS = ("gather", "reshape")
+"""These only rearrange elements, so they serve for integers as well as for floats."""
 _SOFTMAXES = ("log_softmax", "softmax")
+"""A result in integers stops ahead of these steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,10 @@ class Result:
 
 @dataclass(frozen=True, eq=False)
 class Ends:
-    """model's input -> `head` -> quantize -> core -> dequantize -> `tail` -> model's outputs"""
+    """The host's work around the core.
+
+    model's input -> `head` -> quantize -> core -> dequantize -> `tail` -> model's outputs
+    """
 
     input: End
     outputs: tuple[End, ...]
@@ -71,6 +76,7 @@ class Ends:
     head: tuple[Step, ...]
     """Functions of single elements that the model applies to its float input. Tensor 0 is that input."""
     tail: tuple[Step, ...]
+    """The steps that follow the core. Their first tensors are the core's outputs, as real values."""
     model_outputs: tuple[Result, ...]
 
     @property

@@ -78,7 +78,7 @@ def _host_program(values: Mapping[str, Any]) -> tuple[list[Port], tuple[Step, ..
         visit(replace(value, name=name) if isinstance(value, Port) else value)
     named: dict[str, Port] = {}
     for port in ports.values():
-        named[port.name + f" {len(named)}" * (port.name in named)] = port
+        named[f"{port.name} {len(named)}" if port.name in named else port.name] = port
     index = {each: count for count, each in enumerate([*ports, *hosted])}
     # The host gets the core's outputs without their batch axis, and its steps were made for tensors that have one.
     steps = [Step("reshape", (index[each], np.array(port.shape, np.int64))) for each, port in ports.items()]

@@ -50,8 +50,9 @@ class Normalization:
         """Check a user's options. If any number is above 1, all are in 8-bit levels, as TensorFlow's users give."""
         if mean is None and std is None:
             return None
+        given = 0 if mean is None else mean, 1 if std is None else std
         try:
-            means, stds = (np.ravel(np.asarray(1 if each is None else each, np.float64)) for each in (mean, std))
+            means, stds = (np.ravel(np.asarray(each, np.float64)) for each in given)
         except (TypeError, ValueError):
             raise ConvstreamError(f"mean and std must be numbers, not {mean!r} and {std!r}") from None
         if not (means.size and stds.size and np.isfinite([*means, *stds]).all() and (stds > 0).all()):
@@ -61,7 +62,7 @@ class Normalization:
                 f"mean has {means.size} numbers and std {stds.size}: give one, or one for each channel"
             )
         white = 255 if max(*means, *stds) > 1 else 1
-        return cls(means / white * (mean is not None), stds / white)
+        return cls(means / white, stds / white)
 
     @classmethod
     def between(cls, black: float, white: float) -> "Normalization":

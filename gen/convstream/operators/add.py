@@ -40,6 +40,7 @@ _STREAM_FRACTION_BITS = 8
 _MOST_TABLES = 2048
 """A constant with more elements than a layer usually has channels is not worth a table for each."""
 _NO_OFFSETS = np.zeros(1, np.int64)
+"""The `offsets` of a sum that has no constant."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

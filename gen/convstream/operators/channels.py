@@ -57,9 +57,8 @@ class Channels(Layer):
         counts, element = [each.shape[-1] for each in site.inputs], site.output.type
         for lanes in divisors(gcd(*counts, len(self.picks))):
             words = self.picks.reshape(-1, lanes)
-            if not (
-                (words == FILL).all(axis=1) | (words == words[:, :1] // lanes * lanes + range(lanes)).all(axis=1)
-            ).all():
+            is_input_word = (words == words[:, :1] // lanes * lanes + range(lanes)).all(axis=1)
+            if not (is_input_word | (words == FILL).all(axis=1)).all():
                 continue
             if self._keeps_order:
                 yield MergeNode(**ports, picks=self.picks, fill=self.fill, lanes=lanes, family=site.family)

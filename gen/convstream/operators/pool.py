@@ -42,12 +42,14 @@ class Pool(Layer):
     """None stands for one window over the whole frame."""
     pad_value: int = 0
     zero: int = 0
+    """The input's zero point, which an average takes from each value."""
     factors: Integers | None = None
     """One for each output pixel, where windows at the edges hold fewer values."""
     rule: Requantization | None = None
 
     @property
     def only_pads(self) -> bool:
+        """Whether it does nothing but pad, so that the layer behind it may take over its work."""
         geometry = None if self.rule else self.geometry
         return bool(geometry and geometry.taps == geometry.rows.stride == geometry.columns.stride == 1)
 

@@ -33,6 +33,7 @@ from .gather import image_operator
 _FRACTION_BITS = 10
 """Positions are held as finely as in LiteRT's int8 kernel. That moves an 8-bit result by a quarter step at most."""
 _ONE = 1 << _FRACTION_BITS
+"""A distance of one pixel, in that fixed point."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -176,7 +177,7 @@ def _blended(builder: Builder, x: Any, axis: int, positions: Sequence[Integers])
 _Floats = NDArray[np.float32]
 _COORDINATES: dict[str, Callable[[_Floats, np.float32, int, int], Any]] = {
     "half_pixel": lambda n, scale, size, out: (n + 0.5) / scale - 0.5,
-    "pytorch_half_pixel": lambda n, scale, size, out: ((n + 0.5) / scale - 0.5) * (out > 1),
+    "pytorch_half_pixel": lambda n, scale, size, out: (n + 0.5) / scale - 0.5 if out > 1 else np.zeros_like(n),
     "half_pixel_symmetric": lambda n, scale, size, out: size / 2 * (1 - out / (scale * size)) + (n + 0.5) / scale - 0.5,
     "tf_half_pixel_for_nn": lambda n, scale, size, out: (n + 0.5) / scale,
     "align_corners": lambda n, scale, size, out: n * (size - 1) / max(1, out - 1),

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from convstream_hdl.params import ceil_div
+
 from .channels import true_places, view_at
 from .core.builder import Builder, Move, View
 from .core.draw import Draw
@@ -107,7 +109,7 @@ def _onnx_split(
     if sizes is not None:
         split = constant(sizes, "list of sizes").tolist()
     elif split is None:
-        each = -(-x.shape[axis] // node.output_count)
+        each = ceil_div(x.shape[axis], node.output_count)
         split = [each] * (node.output_count - 1) + [x.shape[axis] - each * (node.output_count - 1)]
     return _split(node.builder, x, axis, split, 1)
 

@@ -21,6 +21,7 @@ from .calibration import Calibration
 _LEAST_OPSET = 13
 """The first in which weights can have a scale for each filter."""
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+"""The operators that have weights."""
 _POINTWISE = (
     *("Add", "Div", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Mul", "Pow", "Sigmoid"),
     *("Softplus", "Sub", "Tanh"),
@@ -54,9 +55,8 @@ def quantize(model: ModelProto, calibration: Calibration) -> ModelProto:
         onnx.save(_with_least_opset(model), plain)
         quant_pre_process(plain, simplified, skip_symbolic_shape=True)  # folds batch normalization and constants
         model = onnx.load(simplified)
-        for index, node in enumerate(
-            model.graph.node
-        ):  # the quantizer knows nodes by name, which ONNX does not require
+        # The quantizer knows nodes by name, which ONNX does not require them to have.
+        for index, node in enumerate(model.graph.node):
             node.name = f"{node.name or node.op_type}_{index}"
         onnx.save(model, simplified)
         quantize_static(

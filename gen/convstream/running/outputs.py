@@ -22,6 +22,7 @@ Arrays = Mapping[str, NDArray[Any]]
 _LEVELS = IntType(8, False)
 """Real values become a picture of this type."""
 _TOP_CLASSES = 5
+"""Classifiers are usually judged by their best five."""
 _MOST_SHOWN_FRAMES = 10
 """The classes of so many frames fit a screen."""
 

@@ -49,11 +49,8 @@ def _litert(path: PathLike, ends: Ends) -> Runtime:
         str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF, experimental_preserve_all_tensors=True
     )
     interpreter.allocate_tensors()
-    given, own, every = (
-        interpreter.get_input_details()[0],
-        interpreter.get_output_details(),
-        interpreter.get_tensor_details(),
-    )
+    given, own = interpreter.get_input_details()[0], interpreter.get_output_details()
+    every = interpreter.get_tensor_details()
     by_name = {each["name"]: each for each in every}
     own_names = [each["name"] for each in own]
     names = _chosen([each["name"] for each in every if each["name"]], own_names, ends, path)
@@ -64,7 +61,7 @@ def _litert(path: PathLike, ends: Ends) -> Runtime:
         return Quantization(scale, zero, IntType(8 * dtype.itemsize, dtype.kind == "i")) if scale else None
 
     def run(frame: NDArray[np.float32]) -> list[NDArray[Any]]:
-        values = own.integers(frame, "away") if (own := quantization(given)) else frame
+        values = taken.integers(frame, "away") if (taken := quantization(given)) else frame
         interpreter.set_tensor(given["index"], values.astype(given["dtype"]).reshape(given["shape"]))
         interpreter.invoke()
         tensors = [(interpreter.get_tensor(each["index"]), quantization(each)) for each in wanted]

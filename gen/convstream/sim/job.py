@@ -67,6 +67,7 @@ class Traffic:
 
 
 def sink_ready(pattern: NDArray[np.uint8], cycle: int, sink: int) -> bool:
+    """Return `tready` of the output with the index `sink`, in this cycle."""
     return bool(pattern[(cycle + sink * SINK_DISTANCE) % len(pattern)] & 1)
 
 
@@ -80,6 +81,8 @@ def patience(cycles_per_frame: int, pattern: NDArray[np.uint8], most_latency: in
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
+    """One run of a design. The module's docstring explains `pattern` and the three counts of cycles after it."""
+
     ports: Ports
     inputs: list[NDArray[np.uint64]]
     """The beats of each input stream."""
@@ -106,6 +109,7 @@ class Trace:
     fault: str
     """Empty, or the stream rule that the design broke, as a key of FAULTS."""
     cycles: int
+    """The cycles that the run took."""
     flagged: list[int]
     """For each flag among the ports, the cycles in which it was high."""
     sent: list[int]

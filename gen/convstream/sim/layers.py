@@ -66,9 +66,7 @@ def first_wrong_layer(folder: Folder, frames: Frames, traffic: Traffic, simulato
         records = [record // field for record in records]
         wanted, name = row_integers(to_beats(values, framing)), f"layer {number} ({layer.title}, {layer.name!r})"
         if given != wanted[: len(given)]:
-            beat = next(
-                (n for n, pair in enumerate(zip(given, wanted, strict=False)) if len(set(pair)) > 1), len(wanted)
-            )
+            beat = next((n for n, right in enumerate(wanted) if given[n] != right), len(wanted))
             frame, *pixel, _ = np.unravel_index(beat % len(wanted) * framing.lanes, values.shape)
             return f"the first that differs is {name}, in frame {frame} at pixel {tuple(map(int, pixel))}"
         # A layer that hangs holds up those ahead of it too, but they have got further.
@@ -124,8 +122,6 @@ def _record(
         reset_at=traffic.reset_at,
         patience=patience(folder.cycles_per_frame, pattern, folder.most_latency),
         linger=0,
-        waveform=None,
-        progress=None,
     )
     with TemporaryDirectory() as scratch:
         watched.path = Path(scratch)

@@ -20,8 +20,7 @@ Lengths = Sequence[int]
 
 def whole_frame(port: Stream) -> list[int]:
     """Return the lengths of a frame that is right."""
-    line = port.tlast_every or port.framing.beats
-    return [line] * (port.framing.beats // line)
+    return [port.line_beats] * (port.framing.beats // port.line_beats)
 
 
 def wrong_frames(port: Stream) -> list[list[int]]:
@@ -53,7 +52,7 @@ def marked(
         for row, length in enumerate(lines):
             places.append(frame * port.framing.beats + row % len(whole) * whole[0] + np.arange(length) % whole[0])
             markers.append(np.zeros(length, np.uint8))
-            markers[-1][0] |= TUSER * (row == 0)
+            markers[-1][0] |= TUSER if row == 0 else 0
             markers[-1][-1] |= TLAST
     return beats[np.concatenate(places)], np.concatenate(markers)
 

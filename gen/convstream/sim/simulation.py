@@ -58,6 +58,8 @@ class Received:
 
 @dataclass(frozen=True)
 class Simulation:
+    """What each output gave, and the name of the simulator that ran the design."""
+
     outputs: list[Received]
     simulator: str
 
@@ -171,14 +173,14 @@ def _side_beats(folder: Folder, side: dict[str, Frames] | None, frames: int) -> 
 
 def _received(job: Job, port: Stream, records: NDArray[np.uint64], expected: int) -> Received:
     """Check the number of beats that an output gave, and their markers."""
-    per_frame, on = port.framing.beats, f" on {port.prefix}" * (len(job.expected) > 1)
+    per_frame, on = port.framing.beats, f" on {port.prefix}" if len(job.expected) > 1 else ""
     if len(records) > expected and not job.cut_short:
         raise HardwareError(f"the hardware gave more than the {expected} beats that its input makes{on}")
     if len(records) < expected:
         frame, beat = divmod(len(records), per_frame)
         raise HardwareError(f"the hardware hung in frame {frame}, after {beat} of its {per_frame} output beats{on}")
     beats, stamps, place = records[:expected, :-1], records[:expected, -1], np.arange(expected) % per_frame
-    line_ends = (place + 1) % (port.tlast_every or per_frame) == 0
+    line_ends = (place + 1) % port.line_beats == 0
     for bit, name, wanted in (TLAST, "tlast", line_ends), (TUSER, "tuser", (place == 0) & port.tuser):
         if len(wrong := np.flatnonzero((stamps & bit != 0) != wanted)):
             frame, beat = divmod(int(wrong[0]), per_frame)

@@ -24,17 +24,9 @@ FORMAT = 1
 """The format of a saved table. Columns may be added within a format, and none changes its meaning."""
 TABLES, PLOTS = (".csv", ".json"), (".png", ".svg", ".pdf")
 BUILD_CHOICES = {
-    "simd",
-    "pe",
-    "multipliers",
-    "windows",
-    "in_lanes",
-    "algorithm",
-    "load_weights",
-    "tile",
-    "weight_lanes",
+    *("simd", "pe", "multipliers", "array_multipliers", "windows", "in_lanes", "algorithm", "load_weights", "tile"),
+    *("weight_lanes", "asked_fps", "asked_mhz", "asked_luts", "asked_block_rams", "name"),
 }
-BUILD_CHOICES |= {"asked_fps", "asked_mhz", "asked_luts", "asked_block_rams", "array_multipliers", "name"}
 """Parameters that say how a layer is built. Points that differ in any other do different jobs."""
 _RESULTS = (
     *("simd", "pe", "chosen_algorithm", "target", "family", "cycles_per_frame", "latency", "macs_busy", "luts"),

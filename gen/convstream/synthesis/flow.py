@@ -22,6 +22,7 @@ from .report import Route, SynthReport
 from .timing import least_limit, sdf_options
 
 MAX_SEED = 2**31 - 1
+"""A seed is kept within a signed 32-bit integer."""
 MAX_JOBS = 256
 
 
@@ -77,8 +78,7 @@ def measure(
     routes: tuple[Route, ...] = ()
     untimed: tuple[str, ...] = ()
     if router:
-        module = read_netlist(folder)
-        module = register_ports(module, sources.clock, router)
+        module = register_ports(read_netlist(folder), sources.clock, router)
         netlist = json.dumps({"modules": {"top": numbered(module)}}).encode()
         names = Names(module, vendor)
         with ThreadPoolExecutor(jobs) as pool:
@@ -102,7 +102,7 @@ def measure(
 def _synthesize(sources: Sources, family: VendorFamily, flags: Sequence[str]) -> tuple[dict[str, int], Path]:
     """Return the number of cells of each type, and the folder that holds the netlist."""
     read = sources.read or [
-        f'read_verilog {"-sv " * name.endswith(".sv")}"./{name}"'
+        f'read_verilog {"-sv " if name.endswith(".sv") else ""}"./{name}"'
         for name in sources.files
         if name.endswith((".v", ".sv"))
     ]

@@ -33,6 +33,7 @@ class Route:
     """The clock of `path` alone, which is what nextpnr reports."""
     path: tuple[PathStep, ...]
     routing_ns: float
+    """The part of that path's delay that is in wires."""
     log: Path
 
 
@@ -51,11 +52,14 @@ class SynthReport:
     block_rams: int
     dsps: int
     cells: dict[str, int]
+    """The number of cells of each type."""
     routes: tuple[Route, ...]
     untimed: tuple[str, ...]
     tools: dict[str, str]
+    """The version of each tool that ran."""
     log: Path
     edited: tuple[str, ...] = ()
+    """The folder's files that are not as they were generated."""
 
     @property
     def median_route(self) -> Route | None:

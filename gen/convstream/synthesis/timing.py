@@ -17,6 +17,7 @@ from .names import Module
 
 CRITICAL_PATH = "the critical path"
 SDF = "delays.sdf"
+"""The file, in Standard Delay Format, to which the router writes its delays."""
 
 _SLOWEST = r"\([-\d]+:[-\d]+:([-\d]+)\)"
 """An SDF delay is (least:typical:most), in picoseconds."""

@@ -41,11 +41,10 @@ class Driver:
         """Queue one frame or a batch. `side` replaces the design's own data for side inputs, such as weights."""
         batches = input_beats(self.design, frames, side)
         for port, source in zip(self.design.ports.inputs, self._streams.sources, strict=True):
-            line = port.tlast_every or port.framing.beats
             for beats in batches.get(port.prefix, []):
-                source.beats += [
-                    (beat, TUSER * (n == 0) + TLAST * ((n + 1) % line == 0)) for n, beat in enumerate(beats)
-                ]
+                markers = [0 if (n + 1) % port.line_beats else TLAST for n in range(len(beats))]
+                markers[0] |= TUSER
+                source.beats += zip(beats, markers, strict=True)
 
     async def receive(self, ctx: Any) -> OutputFrame:
         """Return the next output frame. Raises HardwareError if the design breaks a stream rule or hangs."""

@@ -46,10 +46,11 @@ except ModuleNotFoundError as error:
     raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[cocotb]'") from None
 
 PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
+"""The program that each simulator needs on PATH."""
 LINGER = 200
 """The cycles for which `finish` watches for a beat too many."""
 MEMORY_BASE = 0x1_0F00
-"""It lies just below a multiple of 4 kB, which no burst may cross."""
+"""The address of an engine's image. It lies just below a multiple of 4 kB, which no burst may cross."""
 
 
 class Driver:
@@ -129,7 +130,7 @@ class Driver:
         """Queue one frame or a batch. `side` replaces the design's own data for side inputs, such as weights."""
         batches = input_beats(self.design, frames, side)
         for port in self.design.ports.inputs:
-            line = port.tlast_every or port.framing.beats
+            line = port.line_beats
             for beats in batches.get(port.prefix, []):
                 self.send_lines([beats[start : start + line] for start in range(0, len(beats), line)], port.prefix)
 

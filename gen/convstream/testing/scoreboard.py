@@ -62,7 +62,7 @@ def output_frame(design: Design, beats: Sequence[Sequence[int]]) -> OutputFrame:
 
 def check_tlast(port: Stream, place: int, tlast: bool) -> None:
     """Raise HardwareError unless `tlast` is right for the beat at this place in a frame."""
-    if tlast != ((place + 1) % (port.tlast_every or port.framing.beats) == 0):
+    if tlast != ((place + 1) % port.line_beats == 0):
         raise HardwareError(f"tlast is wrong at beat {place} of {port.framing.beats} on {port.prefix}")
 
 
@@ -107,7 +107,7 @@ class Scoreboard:
             raise ConvstreamError(f"an output frame is shaped {shapes[0]}, not {shapes[1]}")
         self.checked += 1
         for name, values, right in zip(self.design.outputs, given, expected, strict=True):
-            check_values(values[None], right[None], f" on {name}" * (len(expected) > 1), first=self.checked - 1)
+            check_values(values[None], right[None], f" on {name}" if len(expected) > 1 else "", first=self.checked - 1)
 
     def finish(self) -> None:
         """Raise HardwareError if an expected frame never came."""

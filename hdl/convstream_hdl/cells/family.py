@@ -142,13 +142,17 @@ class Family:
 
 
 def logic_luts(width: int, depth: int, *, rom: bool) -> float:
-    """Roughly the LUT4s of a memory in logic. Each 16 bits take one, or one and a half as RAM, and a multiplexer."""
+    """Estimate the LUT4s of a memory that is built from logic, in banks of 16 words.
+
+    A bank of ROM takes a LUT for each bit of its width. A bank of RAM is made of 16 x 4 cells, which take the place of
+    6 LUTs each. Every bank after the first adds a two-way multiplexer, at a little under a LUT a bit.
+    """
     banks = ceil_div(depth, 16)
     return banks * (width if rom else 6 * ceil_div(width, 4)) + (banks - 1) * width * 0.9
 
 
 def limb_bits(bits: int, most: int) -> list[int]:
-    """The widths of the limbs that `_cut` makes."""
+    """Return the widths of the limbs that `_cut` makes of so many `bits`. Each lower limb spends one on its sign."""
     return [bits] if bits <= most else [most, *limb_bits(bits - most + 1, most)]
 
 

@@ -77,7 +77,7 @@ class Ram(wiring.Component):
 
 
 def lanes_of(word: Value, element: IntType) -> list[Value]:
-    """The elements packed in `word`."""
+    """Return the elements that are packed in `word`, from the low bits up."""
     fields = [word[start : start + element.bits] for start in range(0, len(word), element.bits)]
     return [field.as_signed() if element.signed else field for field in fields]
 

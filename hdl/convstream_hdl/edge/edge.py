@@ -65,7 +65,7 @@ class Edge(wiring.Component):
         source, index = getattr(self.datapath, port.member), port.member.removeprefix("o")
         chain(m, source, {}, getattr(self, port.member))
         moves, beats = source.valid & source.ready, port.framing.beats
-        line_beats = port.tlast_every or beats
+        line_beats = port.line_beats
         frame_last = getattr(self.datapath, f"last{index}", None)
         line_last = frame_last if line_beats == beats else getattr(self.datapath, f"row_last{index}", None)
         if frame_last is None or line_last is None:

@@ -28,6 +28,7 @@ class Pin:
     """The attributes that lead from an `Edge` to the signal behind this pin."""
 
     def signal_of(self, component: Any) -> Value:
+        """Return the signal behind this pin in an `Edge`, or in a component with the same members."""
         return Value.cast(reduce(getattr, self.path, component))
 
 
@@ -41,10 +42,16 @@ class Stream:
     """Its name in the datapath and in the `Edge`, such as `i`. Its markers are the Edge's `i_tuser` and `i_tlast`."""
     is_input: bool
     framing: Framing
+    """The shape and the type of its frames, and how they lie in the beats."""
     tuser: bool = False
     """Whether it has `tuser`, which is high with a frame's first beat."""
     tlast_every: int | None = None
     """If it has `tlast`, that is high with the last of every so many beats: those of a frame, or of a line."""
+
+    @property
+    def line_beats(self) -> int:
+        """The beats in a line. Without `tlast`, a frame is one line."""
+        return self.tlast_every or self.framing.beats
 
     @property
     def members(self) -> dict[str, Member]:
@@ -201,6 +208,7 @@ LINE_FLAGS = (
 
 
 Entry = Stream | Flag | RegisterPort | MemoryPort | SpareStream
+"""One port, of any kind. Each gives its Verilog `pins`, and its `members` for an Amaranth component."""
 
 
 @dataclass(frozen=True)
@@ -223,6 +231,7 @@ class Ports:
     ) -> "Ports":
         """List the ports of a design with these streams.
 
+        `side_inputs` are further input streams by name, such as one for weights.
         `tuser` marks the start of each frame, in and out. `video` does too, and puts `tlast` at the end of each line.
         `register_address_bits` above 0 adds a register port, and a manifest's entry `memory` the engine's ports.
         """

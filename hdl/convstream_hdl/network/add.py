@@ -29,13 +29,16 @@ class AddNode(ElementwiseNode):
     """
 
     terms: tuple[Term, ...]
+    """What each input adds to the sum."""
     offsets: Integers
     """Constants that repeat along the frame."""
     shift: int = 0
     clamp: tuple[int, int] | None = None
+    """The least and the greatest result, or None if the sum is not clamped."""
 
     @cached_property
     def sum_type(self) -> IntType:
+        """The narrowest signed type that holds every sum ahead of the shift."""
         low, high = int(self.offsets.min()), int(self.offsets.max())
         for term, framing in zip(self.terms, self.inputs, strict=True):
             values = term * np.array([framing.type.min, framing.type.max]) if isinstance(term, int) else term

@@ -82,6 +82,7 @@ class Argmax(wiring.Component):
 
 
 def _winner(m: Module, earlier: tuple[Value, Value], later: tuple[Value, Value]) -> tuple[Value, Value]:
+    """Compare two candidates, each a value and its lane, and register the greater. In a tie, the earlier wins."""
     wins = later[0] > earlier[0]
     value, lane = (Mux(wins, mine, other) for mine, other in zip(later, earlier, strict=True))
     return delayed(m, value, 1, "greater"), delayed(m, Cat(lane, wins), 1, "lane")

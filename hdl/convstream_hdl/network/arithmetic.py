@@ -18,6 +18,7 @@ class MultiplyNode(ElementwiseNode):
     """y = rule((a - zeros[0]) x (b - zeros[1]))"""
 
     zeros: tuple[int, int]
+    """The zero point of each input."""
 
     @property
     def _operand_bits(self) -> list[int]:

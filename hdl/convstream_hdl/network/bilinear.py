@@ -32,11 +32,13 @@ class BlendPlan(Plan):
     """Takes a pair of words (a, b) in a beat, and gives a x 2**bits + (b - a) x fraction, with no rounding."""
 
     element: IntType
+    """The type of the elements of a and b."""
     lanes: int
     """The elements in a word."""
     fractions: NDArray[np.int64]
     """The weights of b, from 0 to 2**bits. Each serves `repeats` pairs in a row, and then the list starts again."""
     bits: int
+    """The fractional bits of those weights."""
     repeats: int
     interval: int
     """The fewest cycles between two pairs, as `queued` takes it."""
@@ -130,10 +132,13 @@ class BilinearNode(GatherNode):
     bits: tuple[int, int]
     """The fractional bits of those weights."""
     rule: Requantization
+    """This rounds the blended sums to the output's type."""
     period: int
+    """The cycles that a frame may take. Time to spare makes the queues and the requantizer smaller."""
 
     @cached_property
     def blends(self) -> list[BlendPlan]:
+        """There is a blend for each axis that has fractions, the rows first. Each halves the number of words."""
         lanes, element, pairs = self.plan.lanes, self.plan.element, self.plan.reads
         blends = []
         for axis, (fractions, bits) in enumerate(zip(self.fractions, self.bits, strict=True)):

@@ -27,6 +27,7 @@ class ConvNode(Node):
     layer: LayerPlan
     weights: NDArray[np.int64]
     bias: NDArray[np.int64]
+    """One number for each filter, in which the input's zero point is already made up for."""
 
     @property
     def _repack(self) -> RepackPlan:
@@ -45,7 +46,7 @@ class ConvNode(Node):
     @property
     def intake(self) -> int:
         window = self.layer.window  # its beats may be wider than the layer's
-        return window_intake(window) * -(-self.layer.input.beats // window.input.beats)
+        return window_intake(window) * ceil_div(self.layer.input.beats, window.input.beats)
 
     def lag(self, period: int) -> Lag:
         """An algorithm that works on tiles also holds some results back, until they make whole rows."""

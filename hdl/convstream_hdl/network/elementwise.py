@@ -55,6 +55,7 @@ class ElementwiseNode(Node):
     """The cycles that a frame may take. Time to spare makes the queue and the requantizer smaller."""
     family: Family
     rule: Requantization | None = None
+    """How the results of `calculate` are requantized, or None if they are the output."""
 
     def calculate(self, pipe: Pipeline, operands: Sequence[Sequence[Timed]], taken: Value) -> list[Timed]:
         """The result of each lane, from `operands[input][lane]` at time 1. `taken` is high at time 0 of each beat."""

@@ -145,6 +145,7 @@ class Gather(wiring.Component):
             return address.value, floor_now, delayed(m, Const(1), address.time, "filled", reset=True)
 
     def _table_row(self, m: Module, name: str, table: Any, index: Value, advance: Value) -> list[Timed]:
+        """Add a ROM of `table`, and return the entries of its row `index`, with the time at which they are ready."""
         entry = IntType(int(table.max()).bit_length(), False)
         contents = pack_rows(table, entry.bits)
         rom = Ram(width=table.shape[1] * entry.bits, depth=len(table), family=self.family, contents=contents)

@@ -59,6 +59,7 @@ class GatherPlan(Plan):
     frame_words: int
     """The words in an input frame."""
     offsets: tuple[Integers, ...]
+    """For each nested loop, the outermost first, what each of its steps adds to a word's address in the frame."""
 
     @cached_property
     def stored(self) -> range:
@@ -67,6 +68,7 @@ class GatherPlan(Plan):
 
     @cached_property
     def loops(self) -> list[Loop]:
+        """The same loops as the hardware counts them: split into loops of constant strides, where that is possible."""
         return [loop for each in self.offsets for loop in as_loops(each - each.min())] or [Loop(1)]
 
     @property
@@ -85,7 +87,7 @@ class GatherPlan(Plan):
 
     @cached_property
     def lag(self) -> Lag:
-        """Of the output behind the input, when both move at an even pace. Times are in frames.
+        """How far the output runs behind the input, when both move at an even pace. Times are in frames.
 
         Of B blocks, block b is read from the time b / B + lag until (b + 1) / B + lag. The hardware surely keeps a
         lag at which each block's highest word is in when the block starts. No lag is possible at which a block would

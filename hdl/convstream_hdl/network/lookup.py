@@ -22,7 +22,9 @@ class LookupNode(ElementwiseNode):
     """
 
     tables: Integers
+    """A row for each table, with a result for each value of the input's type."""
     choices: Integers
+    """The row that each element uses."""
 
     @cached_property
     def _lanes(self) -> tuple[list[Integers], Integers]:

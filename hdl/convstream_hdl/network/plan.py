@@ -57,6 +57,7 @@ class NetworkPlan(Plan):
 
     @cached_property
     def streams(self) -> list[Framing]:
+        """The framing of each stream, by its number."""
         return [self.input, *(node.output for node in self.nodes)]
 
     @property
@@ -159,7 +160,7 @@ class NetworkPlan(Plan):
                 waits = [start - lags[index].least for start in starts[:index] + starts[index + 1 :]]
                 ahead = max([*waits, -reads[index].least]) + reads[index].most
                 # One burst may still be leaving while the next comes.
-                depth = node.intake + ceil((ahead + 2 * (source in self._bursts)) * framing.beats)
+                depth = node.intake + ceil((ahead + (2 if source in self._bursts else 0)) * framing.beats)
                 needs_fifo = depth or framing.beats * SLOW > self.cycles_per_frame
                 own.append(Link(source, framing, Fifo.words(depth + _FIFO_SLACK) if needs_fifo else 0))
             links.append(own)

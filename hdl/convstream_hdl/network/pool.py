@@ -44,11 +44,13 @@ class PoolNode(Node):
 
     geometry: Geometry | None
     pad_value: int = 0
+    """What constant padding reads as."""
     rule: Requantization | None = None
     bias: int = 0
     factors: NDArray[np.int64] | None = None
     lanes: int
     period: int
+    """The cycles that a frame may take. Time to spare makes the buffers and the requantizer smaller."""
     family: Family
 
     @cached_property
@@ -94,6 +96,7 @@ class PoolNode(Node):
 
     @property
     def factor_type(self) -> IntType:
+        """The narrowest signed type that holds every factor."""
         return IntType.holding(0, 1 if self.factors is None else self.factors.max())
 
     @cached_property

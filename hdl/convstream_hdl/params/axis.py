@@ -27,8 +27,11 @@ class Axis:
     size: int
     """The pixels in the image, without padding."""
     ksize: int
+    """The taps in a window."""
     stride: int
+    """The pixels from one window to the next."""
     dilation: int
+    """The pixels from one tap to the next."""
     before: int
     after: int
     """The pixels of padding at each end."""

@@ -16,6 +16,7 @@ MAX_KERNEL = 256
 MAX_PATCH = 1 << 20
 MAX_FRAME = 1 << 32
 MAX_BUFFER = 1 << 26
+"""The last three count elements: those of a patch, of a padded frame, and of the rows that one window spans."""
 
 Sizes = int | Sequence[int]
 
@@ -140,6 +141,7 @@ class Geometry:
 
 
 def _spread(name: str, value: Sizes, count: int, low: int, high: int) -> list[int]:
+    """Return `count` checked numbers for the option `name`, by repeating the one, two or four that were given."""
     values = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
     if len(values) not in (1, 2, count):
         allowed = "1, 2 or 4" if count == 4 else "1 or 2"

@@ -52,6 +52,7 @@ class IntType:
 
     @property
     def shape(self) -> Shape:
+        """The same type as Amaranth writes it."""
         return Shape(self.bits, self.signed)
 
     def check(self, name: str, values: ArrayLike) -> NDArray[np.int64]:

@@ -11,7 +11,7 @@ MOST_REGISTERS = 4
 
 
 def delay_parts(bits: int, count: int, gap: int) -> Parts:
-    """What a `delay_line` of a value of so many bits is made of."""
+    """Yield what a `delay_line` is made of, for a value of so many `bits`."""
     if gap <= MOST_REGISTERS:
         yield Logic.REGISTER, bits * (count - 1) * gap
     elif count > 1:
@@ -20,7 +20,7 @@ def delay_parts(bits: int, count: int, gap: int) -> Parts:
 
 
 def delay_line(m: Module, name: str, newest: Value, count: int, gap: int, shift: Value, family: Family) -> list[Value]:
-    """`count` copies of a value, `gap` shifts apart, the oldest first."""
+    """Return `count` copies of the value `newest`, `gap` shifts apart, the oldest first. They move on `shift`."""
     if count == 1:
         return [newest]
     older = Signal(len(newest) * (count - 1), name=name)

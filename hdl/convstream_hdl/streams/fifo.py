@@ -145,7 +145,7 @@ class ResultQueue(wiring.Component):
         """
         slots = ceil_div(latency + wait + cls.MOST_REGISTERS + 2, interval) + 1
         # Results that have waited must leave without a gap, and for that they must fill the RAM's own pipeline.
-        return slots if slots <= cls.MOST_REGISTERS else Fifo.words(slots + Ram.LATENCY * (wait > 0))
+        return slots if slots <= cls.MOST_REGISTERS else Fifo.words(slots + (Ram.LATENCY if wait > 0 else 0))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

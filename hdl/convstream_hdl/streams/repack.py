@@ -22,6 +22,7 @@ class RepackPlan(Plan):
 
     element: IntType
     record: int
+    """The elements that belong together, such as the channels of a pixel."""
     in_lanes: int
     lanes: int
 
@@ -92,7 +93,7 @@ class RepackPlan(Plan):
         taken, given, bits = self.in_lanes // unit, self.lanes // unit, unit * self.element.bits
         yield Logic.CONTROL, 1 + (taken > 1)
         yield Logic.COUNTER, 2 * (max(taken, given).bit_length() + 1)
-        yield Logic.REGISTER, (given - 1 + taken + given * (taken > 1)) * bits
+        yield Logic.REGISTER, (given - 1 + taken + (given if taken > 1 else 0)) * bits
         yield Logic.SHIFTER, sum(given + (1 << stage) - 1 for stage in range((taken - 1).bit_length())) * bits
         if self.record % self.lanes or self.record % self.in_lanes:
             tail = self.record - (self.out_beats - 1) * self.lanes

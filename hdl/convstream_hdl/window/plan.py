@@ -31,6 +31,7 @@ _FIFO_SLACK = Fifo.LATENCY + 4
 """The beats that are on their way through a FIFO and its counters, beyond those that it must store."""
 
 _scan = lru_cache(maxsize=1024)(Scan)
+"""Many foldings of a layer scan an axis in the same way, so they share what a Scan has worked out."""
 
 
 @lru_cache(maxsize=4096)
@@ -56,6 +57,7 @@ class WindowPlan(Plan):
     in_lanes: int | None = None
     """The elements in an input beat. `input` says what the default is."""
     pad_value: int = 0
+    """What constant padding reads as."""
     block: int | None = None
     """A patch comes in blocks of so many channels, each in (r, s, c) order: all for `hwc`, one for Darknet's `chw`."""
     split: bool = False
@@ -79,10 +81,12 @@ class WindowPlan(Plan):
 
     @property
     def block_channels(self) -> int:
+        """The channels in one block of a patch."""
         return self.block or self.geometry.channels
 
     @cached_property
     def output(self) -> Framing:
+        """The stream of patches. In a split one, each block counts as a pixel, so that it starts a new beat."""
         geometry = self.geometry
         if not self.split:
             return Framing((*geometry.out_size, geometry.patch), self.lanes, self.element)
@@ -186,6 +190,7 @@ class WindowPlan(Plan):
         return RepackPlan(self.element, record, in_lanes, lanes)
 
     def _ring_routes(self) -> Iterator[Route]:
+        """Yield a route through a ring buffer for each number of channels that its words can hold."""
         bound, source, record = self.bound, self.input, self.output.record
         for word in divisors(self.block_channels) if self.interleave == 1 else (self.block_channels,):
             walk = Walk(self.geometry, word, self.block, self.repeats)
@@ -198,6 +203,7 @@ class WindowPlan(Plan):
             yield Route(gather, ring, (scatter,), cycles)
 
     def _sliding_routes(self) -> Iterator[Route]:
+        """Yield the routes through the sliding engine. That gives each window once, so it cannot repeat blocks."""
         geometry, channels = self.geometry, self.geometry.channels
         if self.repeats > 1:
             return
@@ -220,6 +226,7 @@ class WindowPlan(Plan):
                 yield self._sliding_route(engine)
 
     def _sliding_route(self, engine: SlidingPlan) -> Route:
+        """Put around `engine` the width converters and the FIFOs that keep it at the pace of the streams."""
         geometry, record, tile = self.geometry, self.output.record, engine.lanes
         after: tuple[RepackPlan, ...] = (self._repack(record, tile, self.lanes),)
         if tile > record:  # several patches at once, of which a row's last beat may hold fewer

@@ -31,8 +31,10 @@ class RingPlan(Plan):
     """
 
     walk: ReadOrder
+    """The order in which the words are read."""
     element: IntType
     pad_value: int = 0
+    """What each element of a tap in constant padding reads as."""
     source_speedup: Fraction = Fraction(1)
     """The source's peak rate over its average rate. A faster source catches up after a jump, and needs less ring."""
     purpose: str = "line buffers"

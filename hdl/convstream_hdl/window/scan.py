@@ -61,6 +61,7 @@ class Scan:
 
     @property
     def taps(self) -> int:
+        """The lines that the chain offers at once, the newest included."""
         return len(self.tap_lines)
 
     @property

@@ -18,6 +18,7 @@ class DelayPlan(Plan):
     """The chain of delays along one axis, for lines of `steps` steps that each bring `bits` bits."""
 
     scan: Scan
+    """How the axis is scanned, which gives the taps of the chain and the lines between them."""
     steps: int
     bits: int
     control_time: int
@@ -62,20 +63,24 @@ class SlidingPlan(Plan):
 
     rows: Scan
     columns: Scan
+    """How each axis is scanned: the lines of its raster, its taps and its drain."""
     words: int
     word: int
     """The elements that a step brings: some channels of a pixel, or whole pixels."""
     element: IntType
     pad_value: int = 0
+    """What constant padding reads as."""
     patience: int = 0
     """The cycles for which the source must pause inside a frame before the frame ahead of it drains on its own."""
 
     @property
     def height(self) -> int:
+        """The rows of the raster, idle ones included."""
         return self.rows.length
 
     @property
     def width(self) -> int:
+        """The cells in a row of the raster, idle ones included."""
         return self.columns.length
 
     @property
@@ -175,7 +180,8 @@ class SlidingPlan(Plan):
         yield Logic.CONTROL, 2 + (rows.drain > 0) + (columns.drain > 0)
         # Each axis that drains counts the steps of its lines a second time.
         counts = [self.height, self.width, self.words, self.patience]
-        counts += [self.width, self.words] * (rows.drain > 0) + [self.words] * (columns.drain > 0)
+        counts += [self.width, self.words] if rows.drain else []
+        counts += [self.words] if columns.drain else []
         yield Logic.COUNTER, sum(count.bit_length() + 1 for count in counts if count > 1) + rows.padded + columns.padded
         yield Logic.MUX, self.mirror_bits
         across = len(columns.distinct)

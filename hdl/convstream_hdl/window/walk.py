@@ -113,10 +113,12 @@ class Walk(ReadOrder):
 
     @property
     def pixel_words(self) -> int:
+        """The words that one pixel takes."""
         return self.geometry.channels // self.word
 
     @property
     def row_words(self) -> int:
+        """The words that one row of the image takes."""
         return self.geometry.columns.size * self.pixel_words
 
     @property

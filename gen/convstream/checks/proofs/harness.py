@@ -86,7 +86,7 @@ def harness(design: Design, wait: int, deepest: int) -> str:
     offers = {port.prefix: f"{port.prefix}_tvalid" for port in ports.inputs}
     if source:
         # The counts go round in two laps of the deepest memory, or in two frames. Labels are cut from their top.
-        count_bits = max(ceil_log2(max(deepest, source.beats)) + 1, source.type.bits * labelled)
+        count_bits = max(ceil_log2(max(deepest, source.beats)) + 1, source.type.bits if labelled else 0)
         well_marked = " && ".join(_right_markers(ports.inputs[0]).values()) or "1"
         more += _ACCOUNTS.format(count_bits=count_bits, beats=source.beats, well_marked=well_marked)
         more += tap_property(design, source, count_bits) if labelled else ""

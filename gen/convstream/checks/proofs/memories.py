@@ -38,6 +38,7 @@ class CheckedMemories(MemoryPlatform):
     """Memories that check their addresses and promise as little as any real one. A ROM may hold anything."""
 
     deepest = 1
+    """The words in the deepest memory so far."""
 
     def get_memory(self, ram: Ram, word: Signal) -> Instance:
         instance: Any = super().get_memory(ram, word)

@@ -29,8 +29,9 @@ from .harness import harness
 from .memories import CheckedMemories
 
 MOST_BEATS = 256
-"""In a frame. Proofs of far smaller designs already take minutes."""
+"""The most beats in a frame. Proofs of far smaller designs already take minutes."""
 COVER_DEPTH = 100
+"""The cycles within which a cover must be reached, unless a depth is given."""
 
 # Merging the harness's counters with the design's, and generalizing harder, lets a ring's proof converge. But where
 # merging leaves nothing to prove, that engine gives no answer, and the plain one is quick.
@@ -61,11 +62,14 @@ harness.sv
 
 @dataclass(frozen=True)
 class Proof:
+    """A proof, a bounded check or a cover that succeeded."""
+
     properties: tuple[str, ...]
     """Those that hold or, for covers, were reached."""
     depth: int | None
     """The cycles that a bounded check looked at, or None for a proof."""
     cover: bool
+    """Whether the properties are covers, which were reached, and not assertions."""
     wait: int
     """The most cycles without progress that `no_deadlock` allows."""
 

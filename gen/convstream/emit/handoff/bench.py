@@ -136,7 +136,7 @@ def bench_files(design: Design, instances: str = "") -> dict[str, bytes]:
     declarations += f"{instances}\n" if instances else ""
     vectors = make_vectors(design) if design.input else {}
     declarations += "" if design.input else _addresses(design)
-    declarations += _STRETCH * any(stretch.extra for each in vectors.values() for stretch in each.stretches)
+    declarations += _STRETCH if any(axis.extra for each in vectors.values() for axis in each.stretches) else ""
     blind = any(not len(each.stored) for each in vectors.values())
     files, opening = {}, ["noise = 1;"]
     for prefix, each in {}.items() if blind else vectors.items():
@@ -184,7 +184,7 @@ def _output(port: Stream, index: int, blind: bool) -> Output:
         wanted=f"{prefix}_tdata" if blind else f"{prefix}_beat({prefix}_received)",
         frame=beats,
         line=port.tlast_every,
-        tuser=f"\n    || {prefix}_tuser !== ({prefix}_received % 64'd{beats} == 0)" * port.tuser,
+        tuser=f"\n    || {prefix}_tuser !== ({prefix}_received % 64'd{beats} == 0)" if port.tuser else "",
     )
     if index == 0:
         return Output("EXPECTED", "choice[0]", receiving)
@@ -215,7 +215,7 @@ def _step(framing: Framing, axis: int) -> int:
 def _addresses(design: Design) -> str:
     """Return a Verilog function that gives each beat of an address unit."""
     geometry = Geometry(**design.options.given(GeometryOptions))
-    taps, by_pixel = geometry.patch // geometry.channels, design.options.order == "hwc"
+    taps, by_pixel = geometry.taps, design.options.order == "hwc"
     return _ADDRESSES.format(
         g=geometry,
         bits=design.output.port_bits,

@@ -138,9 +138,8 @@ def verilog_driver(
     """
     parts: dict[str, list[str]] = defaultdict(list, {name: [text] for name, text in texts.items()})
     for pin in ports.pins:
-        parts["signals"].append(
-            f"{'reg' if pin.is_input else 'wire'} {f'[{pin.bits - 1}:0] ' * (pin.bits > 1)}{pin.name};"
-        )
+        width = f"[{pin.bits - 1}:0] " if pin.bits > 1 else ""
+        parts["signals"].append(f"{'reg' if pin.is_input else 'wire'} {width}{pin.name};")
         parts["clearing"] += [f"{pin.name} = 0;"] if pin.is_input else []
     parts["connections"] = [",\n".join(f".{name}({name})" for name in ("clk", "rst", *(p.name for p in ports.pins)))]
     for bit, (port, given) in enumerate(zip(ports.inputs, inputs, strict=True), 1):
@@ -166,6 +165,7 @@ def verilog_driver(
 
 
 def _add_source(parts: dict[str, list[str]], port: Stream, given: Input, bit: int, idle_x: bool) -> None:
+    """Add to the driver's `parts` the source of one input stream, which heeds this `bit` of `choice`."""
     prefix, markers = port.prefix, [pin.name for pin in port.markers]
     driven = f"{{{', '.join([*markers, f'{prefix}_tdata'])}}}"
     extras = {
@@ -181,6 +181,7 @@ def _add_source(parts: dict[str, list[str]], port: Stream, given: Input, bit: in
 
 
 def _add_sink(parts: dict[str, list[str]], port: Stream, taken: Output, idle_known: bool) -> None:
+    """Add to the driver's `parts` the sink of one output stream."""
     prefix, shown = port.prefix, [pin for pin in port.pins if not pin.is_input]
     top_bit = sum(pin.bits for pin in shown) - 1
     parts["signals"] += [

@@ -179,6 +179,7 @@ def handoff_files(design: Design, listed: dict[str, list[str]]) -> dict[str, byt
 
 
 def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> str:
+    """Return the folder's README. `bench` names the files of the Verilog bench."""
     top = design.name
     files = [
         (listed["files"], "Synthesis. It is Verilog-2005"),
@@ -187,7 +188,7 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         ([design.memory["image"]] if design.memory else [], "The program and the weights, for external memory"),
         ([f"{top}.vlt"], "Waivers for `verilator --lint-only -Wall`"),
         (list(design.more_files()), "The command above, and software that drives the design"),
-        ([f"{top}.h"] * bool(design.control), "Software that sets the registers"),
+        ([f"{top}.h"] if design.control else [], "Software that sets the registers"),
         (bench, "A self-checking Verilog bench"),
         ([f"test_{top}.py"], "A cocotb test"),
         ([f"{top}.core"], "FuseSoC"),
@@ -204,14 +205,14 @@ def readme(design: Design, listed: dict[str, list[str]], bench: list[str]) -> st
         command=command(design),
         files="\n".join(f"| {', '.join(f'`{name}`' for name in names)} | {use} |" for names, use in files if names),
         ports="\n".join("| `{}` | {} | {} | {} |".format(*port) for port in ports),
-        framing=_MARKED + _LINES * video if design.tuser else _COUNTED,
+        framing=_MARKED + (_LINES if video else "") if design.tuser else _COUNTED,
         packing="\n".join(fill(line, 120, subsequent_indent="  ") for line in packing),
         notes=design.notes() and design.notes() + "\n\n",
         registers=readme_section(design.control.registers) if design.control else "",
         cycles=design.cycles_per_frame,
         rate=f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}",
-        sources=_DRAINING * bool(design.input),
-        paths=_REGISTERED if design.stored_options.get("register_ports") else _PATHS * bool(design.input),
+        sources=_DRAINING if design.input else "",
+        paths=_REGISTERED if design.stored_options.get("register_ports") else _PATHS if design.input else "",
         sources_list=" ".join(listed["files"] + listed["sim_files"]),
         parameters="\n".join(f"| {key} | `{_in_table(text)}` |" for key, text in parameters(design).items()),
     )
@@ -237,9 +238,9 @@ def fusesoc_core(design: Design, listed: dict[str, list[str]], bench: list[str])
         kind=design.kind,
         rtl=entries(listed["files"] + listed["data_files"]),
         bench=entries(bench + ([design.memory["image"]] if design.memory else [])),
-        cells=_CELLS.format(files=entries(listed["sim_files"])) * has_cells,
-        cells_always=", cells" * has_cells,
-        cells_if_simulated=', "target_sim? (cells)", "target_lint? (cells)"' * has_cells,
+        cells=_CELLS.format(files=entries(listed["sim_files"])) if has_cells else "",
+        cells_always=", cells" if has_cells else "",
+        cells_if_simulated=', "target_sim? (cells)", "target_lint? (cells)"' if has_cells else "",
     )
 
 

@@ -104,7 +104,7 @@ def _shrinking(design: Design) -> tuple[dict[str, Any], list[int]]:
     for key, axis, period in zip(("height", "width"), (geometry.rows, geometry.columns), periods, strict=True):
         # So many windows at each end of the axis can see padding or an unread remainder, and must stay as they are.
         edge = ceil_div(max(axis.span - 1, axis.before, axis.after), axis.stride) + (axis.stride > 1)
-        taken.append(max(0, (axis.out - 2 * (edge + (beat - 1) * (key == "width"))) // period - 1))
+        taken.append(max(0, (axis.out - 2 * (edge + (beat - 1 if key == "width" else 0))) // period - 1))
         changes[key] = axis.size - taken[-1] * period * axis.stride
     return changes, taken
 

@@ -123,6 +123,7 @@ def _output(tensor: LiteTensor, value: Any) -> Any:
 
 
 def read(path: Path, until: str | None) -> Graph:
+    """Read the file at `path` up to its outputs, or up to the tensors that `until` names."""
     content = path.read_bytes()
     if content[4:8] != b"TFL3":
         raise ValueError("it lacks the format's identifier")

@@ -28,6 +28,7 @@ from .refusals import Refusals
 
 _STANDARD = ("", "ai.onnx")
 _DOMAINS = (*_STANDARD, "com.microsoft", "onnx.brevitas", "finn.custom_op.general", "qonnx.custom_op.general")
+"""The domains whose operators are read: ONNX's own, ONNX Runtime's, and the three names that QONNX's has had."""
 _FOLDED = {
     *("Add", "Cast", "Ceil", "Clip", "Concat", "Constant", "ConstantOfShape", "Div", "Equal", "Floor", "Gather", "Mod"),
     *("Mul", "Neg", "Pow", "QuantizeLinear", "Reciprocal", "ReduceProd", "Slice", "Sqrt", "Sub", "Where"),
@@ -42,14 +43,8 @@ _GROWTH: dict[str, Any] = {
 }
 """The size of the result, for those that can make a huge constant from small ones."""
 _STATIC = (
-    "BipolarQuant",
-    "DequantizeLinear",
-    "IntQuant",
-    "QGemm",
-    "QLinearConv",
-    "QLinearMatMul",
-    "Quant",
-    "QuantizeLinear",
+    *("QuantizeLinear", "DequantizeLinear", "QGemm", "QLinearConv", "QLinearMatMul"),
+    *("BipolarQuant", "IntQuant", "Quant"),
 )
 """A model that is statically quantized has at least one of these."""
 _FIX_SHAPE = "python -m onnxruntime.tools.make_dynamic_shape_fixed"
@@ -139,6 +134,7 @@ def _read_node(context: OnnxNode, node: Any, values: dict[str, Any], used: set[s
 
 
 def read(path: Path, until: str | None, model: Any = None) -> Graph:
+    """Read the file at `path`, or `model` in its place, up to its outputs or to the tensors that `until` names."""
     model = onnx.load(path, format="protobuf") if model is None else model
     graph = model.graph
     opset = max((each.version for each in model.opset_import if each.domain in _STANDARD), default=0)

@@ -13,6 +13,7 @@ from ...operators.core.values import Blocked
 _MOST_KINDS = 12
 """Further kinds of refusal are only counted by operator, which keeps the message to a few lines."""
 _MOST_LETTERS = 120
+"""A longer cause is cut short, since a damaged file can put any text into it."""
 
 
 def _short(text: str, letters: int = _MOST_LETTERS) -> str:

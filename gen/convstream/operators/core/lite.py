@@ -22,6 +22,7 @@ from .windows import same_pads
 ELEMENTS = {"INT8": IntType(8, True), "UINT8": IntType(8, False)}
 """The types of the tensors that may travel in a stream."""
 ACTIVATION_LIMITS = {"NONE": (-np.inf, np.inf), "RELU": (0, np.inf), "RELU_N1_TO_1": (-1, 1), "RELU6": (0, 6)}
+"""The least and the greatest real value under each activation that only clamps, in the schema's order."""
 _ACTIVATIONS = dict(enumerate([*ACTIVATION_LIMITS, "TANH", "SIGN_BIT"]))
 """The schema's ActivationFunctionType."""
 _SAME, _VALID = range(2)
@@ -42,6 +43,7 @@ class LiteTensor:
     scales: NDArray[np.float64]
     """Empty if the tensor is not quantized."""
     zeros: Integers
+    """The zero point for each scale."""
     scale_axis: int
     """The axis that several scales lie along."""
 

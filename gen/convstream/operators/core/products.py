@@ -39,9 +39,9 @@ class Filters:
 
     layer: ProductLayer
     weights: Integers
-    """With the filters first."""
+    """The filters are on their first axis."""
     given: Quantization
-    """Of the inputs."""
+    """What the integers of the input stand for."""
     axis: int
     """The axis of the result that the filters lie along."""
     gains: Floats

@@ -20,7 +20,9 @@ LAYERS: dict[str, Any] = {}
 """Every subclass of Layer, by the name under which folders store it."""
 LITE_OPERATORS: dict[str, Callable[..., Any]] = {}
 ONNX_OPERATORS: dict[str, Callable[..., Any]] = {}
+"""The function that reads each operator, by the operator's name in TFLite and in ONNX."""
 HOST_FUNCTIONS: dict[str, Callable[..., Any]] = {}
+"""The NumPy functions that the host may run, by the names under which folders store them."""
 RANDOM_STEPS: list[RandomStep] = []
 REORDERINGS: list[Callable[..., int | None]] = []
 

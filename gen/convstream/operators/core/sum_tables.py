@@ -15,6 +15,7 @@ _MOST_SHIFT = 26
 _MOST_STEPS = 1 << 20
 """Terms of more output steps than this, or more fraction bits than _MOST_SHIFT, would cost more than they save."""
 _UNBOUNDED = 1 << 60
+"""This stands for no limit. Sums with it still fit 64 bits."""
 
 
 def folded(first: Integers, second: Integers, rule: Requantization) -> tuple[Integers, Integers, int] | None:

@@ -27,6 +27,7 @@ FLOAT_BITS = 24
 OPERAND_BITS = 16
 """The width given to inputs and weights that the model leaves in floats. It fits one DSP of any family."""
 UNBOUNDED = (-np.inf, np.inf)
+"""The `bounds` of a tensor about which nothing is known, such as the model's float input."""
 
 
 class Blocked(Exception):

@@ -34,12 +34,8 @@ def drive(folder: Folder, job: Job) -> Trace:
     for port, beats in zip(job.ports.inputs, job.inputs, strict=True):
         tables[f"{port.prefix}_beats"] = beats, port.framing.port_bits
     # Gates and cell models are too pessimistic about X to be held to its rules.
-    bench = _bench(
-        folder.top,
-        job,
-        {name: (len(rows), bits) for name, (rows, bits) in tables.items()},
-        "netlist" not in folder.manifest,
-    )
+    strict = "netlist" not in folder.manifest
+    bench = _bench(folder.top, job, {name: (len(rows), bits) for name, (rows, bits) in tables.items()}, strict)
     with scratch_folder() as scratch:
         for table, (rows, bits) in tables.items():
             (scratch / f"{table}.hex").write_bytes(hex_lines(rows, bits))
@@ -67,13 +63,9 @@ def _bench(top: str, job: Job, tables: dict[str, tuple[int, int]], strict: bool)
     declarations += [f"reg [{bits - 1}:0] {name} [0:{words - 1}];" for name, (words, bits) in tables.items()]
     opening = [f'$readmemh("{name}.hex", {name});' for name in tables]
     opening += ['$dumpfile("wave.vcd"); $dumpvars(0, dut);'] if job.waveform else []
+    markers = {"tuser": "markers[s_axis_sent][1]", "tlast": "markers[s_axis_sent][0]"}
     inputs = [
-        Input(
-            str(len(beats)),
-            f"{port.prefix}_beats[{port.prefix}_sent]",
-            "markers[s_axis_sent][1]",
-            "markers[s_axis_sent][0]",
-        )
+        Input(str(len(beats)), f"{port.prefix}_beats[{port.prefix}_sent]", **markers)
         for port, beats in zip(job.ports.inputs, job.inputs, strict=True)
     ]
     outputs = []

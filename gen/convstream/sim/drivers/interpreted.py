@@ -76,6 +76,5 @@ async def _run(ctx: Any, streams: Streams, job: Job) -> Trace:
         numbers = (data | (moment << MARKER_BITS | markers) << 64 * words for data, markers, moment in sink.beats)
         packed = b"".join(number.to_bytes(8 * words + 8, "little") for number in numbers)
         records.append(np.frombuffer(packed, np.uint64).reshape(-1, words + 1))
-    return Trace(
-        records, "unstable" * streams.unstable, cycle, streams.flagged, [each.sent for each in streams.sources]
-    )
+    sent = [source.sent for source in streams.sources]
+    return Trace(records, "unstable" if streams.unstable else "", cycle, streams.flagged, sent)

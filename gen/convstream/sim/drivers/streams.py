@@ -82,9 +82,8 @@ class Streams:
                 data, markers = source.beats[source.sent]
                 ctx.set(self.pin(port, "tdata"), data)
                 for pin in port.markers:
-                    ctx.set(
-                        getattr(self.dut, pin.name), bool(markers & (TLAST if pin.name.endswith("last") else TUSER))
-                    )
+                    mask = TLAST if pin.name.endswith("last") else TUSER
+                    ctx.set(getattr(self.dut, pin.name), bool(markers & mask))
             ctx.set(self.pin(port, "tvalid"), source.valid)
         readies = [sink_ready(pattern, cycle, index) for index in range(len(self.sinks))]
         for port, ready in zip(self.ports.outputs, readies, strict=True):
