@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from convstream_hdl.cells import GENERIC
-from convstream_hdl.errors import ConvstreamError, check_choice
+from convstream_hdl.errors import ConvstreamError, check_choice, needing
 
 from .families import VENDOR_FAMILIES, vendor_family
 from .resources import Resources
@@ -62,10 +62,8 @@ class Board:
 
     def new_platform(self) -> Any:
         """Return the board's Amaranth platform. Each serves for one build only."""
-        try:
+        with needing("boards"):
             platform = resolve_name(self.platform)()
-        except ImportError as error:
-            raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[boards]'") from None
         if (mhz := platform.default_clk_frequency / 1e6) != self.mhz:
             raise ConvstreamError(f"the {self.name}'s mhz is {self.mhz:g}, but its platform's clock is {mhz:g} MHz")
         return platform

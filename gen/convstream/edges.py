@@ -25,6 +25,7 @@ LONGEST_SIDE = {"verilator": 480, "cxxrtl": 480, "icarus": 64, "amaranth": 64}
 
 _SOBEL = np.array([[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]])
 _LUMA = np.array([5, 9, 2])
+"""The shares of red, green and blue in brightness, in sixteenths."""
 WEIGHTS = np.stack([_SOBEL, -_SOBEL, _SOBEL.T, -_SOBEL.T])[:, None] * _LUMA[:, None, None]
 """Edges that face left, right, up and down, in 16 times the brightness of an RGB picture."""
 

@@ -1,6 +1,7 @@
 """The one error that bad input raises, and the checks that raise it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 
@@ -22,3 +23,12 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
         raise ConvstreamError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return value.lower()
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Turn a failed import into the command that installs the package's `extra`."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[{extra}]'") from None

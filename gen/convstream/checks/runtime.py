@@ -20,6 +20,7 @@ from ..sim.job import TLAST, TUSER, Traffic, patience
 from ..sim.simulation import HardwareError
 
 FRAMES = 4
+"""The frames in one run, each with settings of its own."""
 SLICE_BEATS = 2
 """A register slice holds so many beats, which have been taken but have not yet begun their frame."""
 Beats = list[tuple[int, int]]
@@ -53,7 +54,7 @@ def check_changes(design: Design, seed: int) -> None:
         for frame in frames:
             for name, value in frame.writes.items():
                 await _write(ctx, dut, design.control.registers.offsets[name], value)
-            begun = len(source.beats) + 1 + SLICE_BEATS * design.options.register_ports
+            begun = len(source.beats) + 1 + (SLICE_BEATS if design.options.register_ports else 0)
             source.beats += frame.given
             while source.sent < begun and len(sink.beats) <= beats_before:
                 await ctx.tick()
@@ -82,6 +83,7 @@ def check_changes(design: Design, seed: int) -> None:
 
 
 async def _write(ctx: Any, dut: Any, offset: int, value: int) -> None:
+    """Write one register through the AXI4-Lite port, and wait for the answer."""
     for name, level in {"awaddr": offset, "wdata": value % 2**32, "wstrb": 15, "awvalid": 1, "wvalid": 1}.items():
         ctx.set(getattr(dut, f"s_axil_{name}"), level)
     await ctx.tick().until(dut.s_axil_awready & dut.s_axil_wready)
@@ -91,6 +93,7 @@ async def _write(ctx: Any, dut: Any, offset: int, value: int) -> None:
 
 
 def _random_frame(design: Design, random: Random) -> _Frame:
+    """Draw a value for every setting and a picture of that size, and work out what the design must give."""
     assert design.control and design.input
     generator = np.random.default_rng(random.getrandbits(32))
     changed = _with_random_kernels(design, generator) if "kernel" in design.options.runtime else design
@@ -120,4 +123,6 @@ def _beats(frame: Frames, largest: Framing, video: bool, tuser: bool) -> Beats:
     """The beats of a batch of one frame, which may be smaller than the stream's `largest`."""
     words = row_integers(to_beats(frame, replace(largest, shape=frame.shape[1:])))
     line = len(words) // frame.shape[1] if video else len(words)
-    return [(word, TUSER * (tuser and n == 0) + TLAST * ((n + 1) % line == 0)) for n, word in enumerate(words)]
+    markers = [0 if (n + 1) % line else TLAST for n in range(len(words))]
+    markers[0] |= TUSER if tuser else 0
+    return list(zip(words, markers, strict=True))

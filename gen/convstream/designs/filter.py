@@ -158,18 +158,14 @@ class FilterDesign(Design):
 
 def _within_budget(plan: FilterPlan, options: FilterOptions) -> FilterPlan:
     """A filter's rate is fixed, so the only choice that a budget has is where a run-time kernel is multiplied."""
-    limits: dict[str, Any] = {
-        "luts": options.luts,
-        "block_rams": options.block_rams,
-        "multipliers": options.multipliers,
-    }
+    limits = {name: getattr(options, name) for name in ("luts", "block_rams", "multipliers")}
     if all(limit is None for limit in limits.values()):
         return plan
     budget = Budget(**limits, target=options.target)
     plan = replace(plan, use_dsps=plan.multipliers <= budget.most_multipliers)
     size = sum(
         (estimate(part, budget.family) for part in (plan, filter_control(plan)) if part),
-        Resources(luts=ALIGNER_LUTS * options.video),
+        Resources(luts=ALIGNER_LUTS if options.video else 0),
     )
     if not budget.allows(size):
         raise ConvstreamError(f"this filter does not fit: it needs {budget.shortage(size)}")

@@ -37,11 +37,9 @@ def filter_control(plan: FilterPlan) -> ControlPlan | None:
 
 
 def _size_settings(heights: range, widths: range) -> Iterator[Setting]:
-    for name, meaning, sizes in (
-        ("width", "Pixels in an input row", widths),
-        ("height", "Rows in an input frame", heights),
-    ):
-        steps = f", in steps of {sizes.step}" * (sizes.step > 1)
+    axes = ("width", "Pixels in an input row", widths), ("height", "Rows in an input frame", heights)
+    for name, meaning, sizes in axes:
+        steps = f", in steps of {sizes.step}" if sizes.step > 1 else ""
         description = f"{meaning}: {sizes[0]} to {sizes[-1]}{steps}"
         yield Setting(name, description, IntType(sizes[-1].bit_length(), False), sizes[-1], ("size", name), sizes)
 
@@ -49,7 +47,7 @@ def _size_settings(heights: range, widths: range) -> Iterator[Setting]:
 def _kernel_settings(plan: FilterPlan, element: IntType) -> Iterator[Setting]:
     """Each step's shift, then its coefficients row by row. Names say which step, and which kernel, only if several."""
     for number, step in enumerate(plan.steps):
-        prefix, port = f"step{number}_" * (len(plan.steps) > 1), f"kernel{number}"
+        prefix, port = f"step{number}_" if len(plan.steps) > 1 else "", f"kernel{number}"
         meaning = "The sums are divided by 2 to this power, and rounded"
         yield Setting(f"{prefix}shift", meaning, IntType(SHIFT_BITS, False), step.shift, (port, "shift"))
         for index, ((kernel, row, column), value) in enumerate(np.ndenumerate(step.array)):

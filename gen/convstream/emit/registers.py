@@ -85,6 +85,7 @@ def c_header(top: str, registers: RegisterMap) -> str:
 
 
 def readme_section(registers: RegisterMap) -> str:
+    """Return the README's section on the registers, in Markdown."""
     rows = [
         f"| 0x{entry['offset']:02X} | `{entry['name']}` | {entry['reset']} | {entry['description']} |"
         for entry in register_entries(registers)

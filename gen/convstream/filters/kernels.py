@@ -26,6 +26,7 @@ _FIXED = {
     "laplacian": [np.array([[0, 1, 0], [1, -4, 1], [0, 1, 0]])],
     "sharpen": [np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]])],
 }
+"""The kernels of each step that is a name alone."""
 _SMALL_GAUSSIANS = {
     1: [1],
     3: [1, 2, 1],
@@ -57,7 +58,9 @@ _SIZED: dict[str, tuple[str, Callable[..., Reals]]] = {
     "gaussian": (r"gaussian:(\d{1,9})(?::(\d{1,9}\.?\d*|\.\d+))?", gaussian),
     "box": (r"box:(\d{1,9})", box),
 }
+"""For each step that takes a size: how it is written, and the function that makes its kernel from the numbers."""
 NAMES = ("gaussian:K", "gaussian:K:SIGMA", "box:K", *_FIXED)
+"""Every named step, as help and errors list them."""
 
 
 def is_name(step: ArraySource) -> bool:

@@ -23,9 +23,9 @@ from .kernels import Reals
 Integers = NDArray[np.int64]
 
 MOST_ERROR = 0.5
-"""In steps of the output. Rounding the result adds the other half."""
+"""The bound on that error, in steps of the output. Rounding the result adds the other half."""
 MOST_GAIN_ERROR = 1 / 32
-"""In steps, on a flat picture at full scale. So a blur leaves every flat picture unchanged, and darkens nothing."""
+"""The bound on a flat picture at full scale. So a blur leaves every flat picture unchanged, and darkens nothing."""
 EXACT_BITS = 16
 """A kernel of multiples of 2**-16 was written in fixed point on purpose, and is taken as it is."""
 MOST_SUM_BITS = 60

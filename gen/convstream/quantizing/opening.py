@@ -1,14 +1,12 @@
 """From a model's files to a graph, by way of ONNX Runtime's quantizer if they hold floats."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from convstream_hdl import ConvstreamError
+from convstream_hdl.errors import ConvstreamError, needing
 
 from ..files import ArraySource, PathLike
 from ..models.graph import Graph
@@ -20,15 +18,6 @@ from .calibration import Calibration
 
 def is_darknet(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".cfg"
-
-
-@contextmanager
-def needing(extra: str) -> Iterator[None]:
-    """Turn a failed import into the command that installs the package's `extra`."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[{extra}]'") from None
 
 
 def open_model(

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convstream_hdl import ConvstreamError, IntType
+from convstream_hdl.errors import needing
 
 from ..files import PathLike, reading
 from ..models.ends import Ends, Quantization
-from ..quantizing.opening import is_darknet, needing
+from ..quantizing.opening import is_darknet
 
 Runtime = Callable[[NDArray[np.float32]], list[NDArray[Any]]]
 """From one frame of real values to the real values of each of the compiled model's outputs."""

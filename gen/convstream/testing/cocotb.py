@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convstream_hdl.edge import Stream
-from convstream_hdl.errors import ConvstreamError, check_choice
+from convstream_hdl.errors import ConvstreamError, check_choice, needing
 
 from ..designs import Design
 from ..designs.base import Frames
@@ -26,7 +26,7 @@ from ..sim.job import SINK_DISTANCE, Traffic, patience
 from ..sim.simulation import HardwareError
 from .scoreboard import OutputFrame, check_tlast, design_of, input_beats, output_frame
 
-try:
+with needing("cocotb"):
     import cocotb
     from cocotb.clock import Clock
     from cocotb.triggers import ClockCycles, RisingEdge
@@ -42,8 +42,6 @@ try:
         AxiStreamSink,
         AxiStreamSource,
     )
-except ModuleNotFoundError as error:
-    raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[cocotb]'") from None
 
 PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 """The program that each simulator needs on PATH."""

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..params import ceil_div
 from .graph import AdderGraph, Node, Range, Term
 
 BLOCK_ROWS = 32
@@ -61,7 +62,7 @@ def _search(matrix: tuple[tuple[int, ...], ...], ranges: tuple[Range, ...]) -> A
 
 def _blocks(count: int, most: int) -> list[list[int]]:
     """The indices below `count`, in the fewest runs of nearly equal length."""
-    return [run.tolist() for run in np.array_split(np.arange(count), -(-count // most))]
+    return [run.tolist() for run in np.array_split(np.arange(count), ceil_div(count, most))]
 
 
 def digit_count(weight: int) -> int:

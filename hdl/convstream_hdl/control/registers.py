@@ -17,6 +17,7 @@ from ..edge import RegisterPort
 from ..params import IntType
 
 WORD_BYTES = 4
+"""AXI4-Lite's data bus is 32 bits wide here."""
 CHECK_CYCLES = 2
 """The cycles from a written word to the verdict on whether a setting allows it."""
 CONTROL, STATUS, FIRST_SETTING = range(3)
@@ -39,6 +40,7 @@ class Setting:
     description: str
     type: IntType
     reset: int
+    """Its value after reset, which is the one that the design was generated with."""
     path: tuple[str | int, ...]
     allowed: range | None = None
 

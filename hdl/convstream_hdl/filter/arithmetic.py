@@ -33,6 +33,7 @@ class RuntimeProducts(Plan):
     taps: int
     chain: int
     pixels: Range
+    """The range of the values under the taps."""
     coefficient_type: IntType
     family: Family
     use_dsps: bool
@@ -58,6 +59,7 @@ class RuntimeProducts(Plan):
 
     @property
     def _chained(self) -> bool:
+        """Whether the DSPs' own adders sum the products, which they can if each product fits one DSP."""
         return self.use_dsps and self.family.post_adder and self.family.limbs(*self._operand_bits) == 1
 
     @property
@@ -70,7 +72,7 @@ class RuntimeProducts(Plan):
         """Cycles from the pixels to the sums."""
         in_logic = 1 + ceil_log2(self.pixels.shape.width)
         products = self.family.multiply_latency(*self._operand_bits) if self.use_dsps else in_logic
-        return products + (self.chain - 1) * self._chained + ceil_log2(self._terms)
+        return products + (self.chain - 1 if self._chained else 0) + ceil_log2(self._terms)
 
     def parts(self) -> Parts:
         products, bits = self.kernels * self.taps, self._operand_bits
@@ -141,7 +143,7 @@ class Finish(Plan):
         """Cycles from the sums to the pixel."""
         magnitudes = 1 + ceil_log2(len(self.sums)) if len(self.sums) > 1 else 0
         shifter = ceil_div(SHIFT_BITS, 2) if self.shift is None else 0
-        return magnitudes + shifter + (self.shift != 0) + 2 * self._saturates
+        return magnitudes + shifter + (self.shift != 0) + (2 if self._saturates else 0)
 
     def parts(self) -> Parts:
         bits, result_bits = combined_range(self.sums).shape.width, self.range.shape.width

@@ -18,6 +18,7 @@ from .arithmetic import SHIFT_BITS, Finish, RuntimeProducts
 from .step import Step
 
 MAX_STEPS = 32
+"""The most steps in a chain. Each has line buffers of its own, and real chains have a few."""
 MAX_PIXEL_BITS = 32
 """This leaves 28 bits for a kernel's coefficients, within the 60 that a sum may have."""
 MAX_RUNTIME_TAPS = 1024
@@ -96,6 +97,7 @@ class FilterPlan(Plan):
     windows: int = 1
     pad_mode: str = "reflect"
     pad_value: int = 0
+    """What a constant border reads as, in every step."""
     coefficient_type: IntType | None = None
     use_dsps: bool = True
     runtime_size: bool = False
@@ -163,6 +165,7 @@ class FilterPlan(Plan):
         return self._padded(replace(finish, limits=self.inner_limits).range)
 
     def _padded(self, pixels: Range) -> Range:
+        """Return the range of these pixels together with their padding."""
         if self.pad_mode != "constant":
             return pixels
         return Range(min(pixels.low, self.pad_value), max(pixels.high, self.pad_value))
@@ -194,6 +197,7 @@ class FilterPlan(Plan):
         )
 
     def _finish(self, step: Step, pixels: Range, limits: Range | None) -> Finish:
+        """Plan how a step's sums become pixels. Without `limits`, they saturate to `inner_limits`."""
         if self.coefficient_type:
             sums = (self._products(step, pixels).sum_range,) * len(step.kernels)
             return Finish(sums, None, limits or self.inner_limits)
@@ -253,6 +257,7 @@ def _type_of(values: Range) -> IntType:
 
 
 def _luts(plan: Plan) -> float:
+    """Estimate a plan's LUTs, as the bits of all its logic but the registers."""
     return sum(amount for kind, amount in plan.cost.logic.items() if kind != Logic.REGISTER)
 
 

@@ -15,6 +15,7 @@ MAX_KERNEL_SIDE = 63
 """Twice the size of the largest filters in vendors' video libraries."""
 MAX_SHIFT = 60
 _COEFFICIENT_TYPE = IntType(61, True)
+"""The shift and the coefficients are limited so that sums can fit NumPy's 64-bit integers."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from convstream_hdl import ConvstreamError
+from convstream_hdl.errors import needing
 
 from ...files import PathLike, reading
 from ..graph import Graph
@@ -20,9 +20,7 @@ def read_model(source: PathLike, until: str | None = None, model: Any = None) ->
     if model is None:
         with reading(path, "a model"), path.open("rb") as file:
             lite = file.read(8)[4:] == b"TFL3" or path.suffix.lower() == ".tflite"
-    try:
+    with needing("models"):
         reader = import_module(".lite" if lite else ".onnx", __name__)
-    except ModuleNotFoundError as error:
-        raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[models]'") from None
     with reading(path, "a TFLite model" if lite else "an ONNX model"):
         return reader.read(path, until) if lite else reader.read(path, until, model)
