@@ -7,13 +7,15 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from convstream_boards import Board
-from convstream_boards.families import FAMILIES
+from convstream_boards.families import FAMILIES, VENDOR_FAMILIES
 from convstream_hdl import ConvstreamError, Geometry
 from convstream_hdl.params import PAD_MODES
 from convstream_hdl.params.geometry import Sizes
 
 from ..files import ArraySource, PathLike
 from ..options import Help, integers
+
+_CLOCKS = ", ".join(f"{family.assumed_mhz:g} on {name}" for name, family in VENDOR_FAMILIES.items())
 
 Name = Annotated[str, "The top module's name."]
 InputType = Annotated[str, "The input's type: u or s, and the bits, as in u8, s8 or u4."]
@@ -116,4 +118,4 @@ class BudgetOptions:
     block_rams: Annotated[int | None, "Be as fast as this many block RAMs allow."] = None
     board: Annotated[str | Board | None, Help("Be as fast as fits this board; see `boards`.", "NAME")] = None
     fps: Annotated[float | None, "Be as small as reaches this many frames a second."] = None
-    mhz: Annotated[float | None, Help("The clock for frame rates.", default="the board's, or 100; 24 on ice40")] = None
+    mhz: Annotated[float | None, Help("The clock for frame rates.", default=f"the board's, or {_CLOCKS}")] = None

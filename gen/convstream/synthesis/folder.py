@@ -14,6 +14,8 @@ from ..options import Help, integers
 from .flow import Sources, measure
 from .report import SynthReport
 
+_ROUTED = " and ".join(name for name, family in VENDOR_FAMILIES.items() if family.router)
+
 Seeds = Annotated[Sequence[int], Help("Route once with each; the clock is their median.", "N|N,N,..", parse=integers)]
 
 
@@ -24,7 +26,7 @@ def synth(
         str | None, Help(f"{', '.join(VENDOR_FAMILIES)}.", default="the target; ecp5 for generic")
     ] = None,
     seeds: Seeds = (1,),
-    route: Annotated[bool, "Place and route, for the clock. Xilinx is never routed."] = True,
+    route: Annotated[bool, f"Place and route, for the clock. This is for {_ROUTED}."] = True,
     flags: Annotated[Sequence[str], Help("For Yosys's synth command, like --flag=-nowidelut.", flag="--flag")] = (),
     jobs: Annotated[int, "Seeds to route at once."] = 1,
 ) -> SynthReport:
