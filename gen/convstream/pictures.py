@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from convstream_hdl import ConvstreamError, IntType
 
 from .files import PathLike, reading
+from .picture_headers import check_tiff_is_whole, png_frames, pnm_white
 
 MAX_VALUES = 1 << 29
 """The most values in one file, which is also the most that one simulation takes. An 8K RGB frame has 100 million."""
@@ -111,8 +112,13 @@ def _pages(path: PathLike) -> Iterator[Picture]:
     request[_STRAIGHT_ALPHA] = 1
     if not (file := oiio.ImageInput.open(os.fspath(path), request)):
         raise OSError(oiio.geterror().splitlines()[0])
-    page = values = 0
+    kind, page, values = file.format_name(), 0, 0
     try:
+        if kind == "tiff":
+            check_tiff_is_whole(path)
+        if kind == "png" and png_frames(path) > 1:
+            raise ConvstreamError(f"{path} is an animated PNG: save its frames as a TIFF, a GIF or a .npy file")
+        white = pnm_white(path) if kind == "pnm" else None
         while file.seek_subimage(page, 0):
             spec = file.spec()
             if (values := values + spec.image_pixels() * spec.nchannels) > MAX_VALUES:
@@ -122,8 +128,11 @@ def _pages(path: PathLike) -> Iterator[Picture]:
             pixels = file.read_image(spec.format)
             if file.has_error or pixels is None:
                 raise OSError(file.geterror().splitlines()[0])
-            yield _as_stored(_upright(pixels, spec.get("Orientation", 1)), spec.get("oiio:BitsPerSample", 0))
+            pixels = _upright(pixels, spec.get("Orientation", 1))
+            yield _with_white(pixels, white) if white else _as_stored(pixels, spec.get("oiio:BitsPerSample", 0))
             page += 1
+        if kind == "gif" and file.has_error:  # it ends inside a frame
+            raise OSError(file.geterror().splitlines()[0])
     finally:
         file.geterror()  # looking for a page after the last leaves a message, which would be printed at exit
         file.close()
@@ -140,6 +149,12 @@ def _as_stored(pixels: NDArray[Any], bits: int) -> Picture:
     if pixels.dtype == np.uint16 and 8 < bits < 16:
         return Picture(pixels >> 16 - bits, (1 << bits) - 1)
     return Picture(pixels, 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max)
+
+
+def _with_white(pixels: NDArray[Any], white: int) -> Picture:
+    """Undo the library's stretching of samples of 0 to `white` over their whole type, in which it rounds down."""
+    full = np.iinfo(pixels.dtype).max
+    return Picture(((pixels.astype(np.uint32) * white + full - 1) // full).astype(pixels.dtype), white)
 
 
 def check_picture_holds(path: PathLike, frames: int, channels: int, element: IntType) -> None:
