@@ -31,7 +31,7 @@ from .core.onnx import OnnxNode
 from .core.products import integer_weights, product_operand, products
 from .core.registry import lite_operator, onnx_operator, random_step
 from .core.values import Real
-from .core.windows import same_pads
+from .core.windows import auto_pad, same_pads
 from .gather import moved_image
 
 _MOST_WASTE = 1.2
@@ -155,7 +155,7 @@ def _onnx_transposed(
 ) -> Real:
     """Its weights are (channels, filters / groups, rows, columns). A stated size of the output sets the pads."""
     w, (view, given) = integer_weights(w, filter_axis=1), product_operand(x)
-    ksize, count, mode = w.shape[2:], len(view.shape) - 2, window.get("auto_pad", "NOTSET")
+    ksize, count, mode = w.shape[2:], len(view.shape) - 2, auto_pad(window)
     suits = window.get("kernel_shape", list(ksize)) == list(ksize) and len(ksize) == count
     require(
         suits and view.shape[1] == w.shape[0] and w.shape[0] % group == 0,

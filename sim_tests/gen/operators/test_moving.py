@@ -236,6 +236,8 @@ def test_onnx_argmax_takes_the_first_of_equals(tmp_path):
         (lambda n, x: scaled(n, x, (1e5, 1e5)), "the limit is"),
         (lambda n, x: n("Resize", x, "", np.array([1.0, 2, 2, 2])), "more than an image's height and width"),
         (lambda n, x: n("Pad", x, [0, 1, 0, 0, 0, 0, 0, 0], mode="edge"), "channels in the mode edge"),
+        (lambda n, x: spread(n, x, 4, 2, 3, 3, strides=[2, 2], auto_pad="same_upper"), "auto_pad 'same_upper'"),
+        (lambda n, x: spread(n, x, 4, 2, 3, 3, auto_pad="VALID", pads=[1, 1, 1, 1]), "both auto_pad and pads"),
     ],
 )
 def test_refusals(build, cause, tmp_path):

@@ -44,6 +44,14 @@ def _check_same(sizes: Sequence[int], *placement: Sequence[int], lower: bool, po
         )
 
 
+def auto_pad(window: Mapping[str, Any]) -> str:
+    """Return the attribute of that name. Refuse one that ONNX does not have, or that stands beside explicit pads."""
+    mode = window.get("auto_pad", "NOTSET")
+    require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad {mode!r}")
+    require(mode == "NOTSET" or not any(window.get("pads", ())), "both auto_pad and pads")
+    return mode
+
+
 def onnx_geometry(
     x: View, axis: int, window: Mapping[str, Any], ceil_mode: int | None = None
 ) -> tuple[Geometry, list[int]]:
@@ -55,9 +63,7 @@ def onnx_geometry(
     ksize, stride, dilation = (
         [1] * (2 - count) + list(window.get(name, [1] * count)) for name in ("kernel_shape", "strides", "dilations")
     )
-    pads, mode = list(window.get("pads", [0] * 2 * count)), window.get("auto_pad", "NOTSET")
-    require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad {mode!r}")
-    require(mode == "NOTSET" or not any(pads), "both auto_pad and pads")
+    pads, mode = list(window.get("pads", [0] * 2 * count)), auto_pad(window)
     pads, extra = pads if count == 2 else [0, pads[0], 0, pads[1]], [0] * 4
     if mode.startswith("SAME"):
         _check_same(sizes, ksize, stride, dilation, lower=mode == "SAME_LOWER", pools=ceil_mode is not None)
