@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
 from ..designs.conv import ConvOptions
-from ..files import PathLike
+from ..files import PathLike, output_suffix
 from ..options import Help, OptionsOf, name_and_values
 from ..sim.simulation import SIMULATORS, Simulator
 from ..synthesis.flow import MAX_SEED
@@ -18,7 +18,7 @@ from .executors import dask_cluster, local_processes
 from .planning import Options, budget_of
 from .space import points
 from .store import stored
-from .table import PLOTS, TABLES, Sweep, check_suffix
+from .table import PLOTS, TABLES, Sweep
 
 ESTIMATES_A_TASK = 250
 """An estimate takes under a millisecond, far less than sending it to a worker, so they travel in batches."""
@@ -57,9 +57,9 @@ def sweep(
         raise ConvstreamError("give one of jobs, executor and scheduler")
     if jobs is not None:
         check_int("jobs", jobs, 1, MAX_JOBS)
-    for path, suffixes in (output, TABLES), (plot, PLOTS):
+    for what, path, suffixes in ("the table", output, TABLES), ("the plot", plot, PLOTS):
         if path is not None:
-            check_suffix(path, suffixes)
+            output_suffix(what, path, suffixes)
     space = points(fixed, {} if vary is None else vary)
     budget = budget_of(fixed)
 

@@ -3,8 +3,7 @@
 import csv
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from convstream_hdl import ConvstreamError
 
 from ..designs.conv import ConvDesign
 from ..estimate.budget import Budget, area, check_rate
-from ..files import PathLike, replacing
+from ..files import PathLike, output_suffix, replacing
 from ..generating import conv
 from .evaluation import Depth, Row, evaluate, pinned, rated, size_of, versions
 from .planning import Options
@@ -36,13 +35,6 @@ _RESULTS = (
 """The columns of results, in their order."""
 _MOST_ANSWERS = 30
 """The summary names the best point of each group, unless there are more groups than this."""
-
-
-def check_suffix(path: PathLike, suffixes: Sequence[str]) -> str:
-    """Return the suffix of `path` in lower case, which must be one of `suffixes`."""
-    if (suffix := Path(path).suffix.lower()) not in suffixes:
-        raise ConvstreamError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
-    return suffix
 
 
 class Sweep:
@@ -142,7 +134,7 @@ class Sweep:
 
     def save(self, path: PathLike) -> None:
         """Write the table as .csv or .json. Both say which `format` they have."""
-        suffix = check_suffix(path, TABLES)
+        suffix = output_suffix("the table", path, TABLES)
         with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
             if suffix == ".json":
                 head = {"format": FORMAT, "depth": self.depth, "versions": self._depth.versions, "varied": self.varied}
@@ -156,7 +148,7 @@ class Sweep:
         """Draw the frame rate against each resource, as .png, .svg or .pdf."""
         from .plot import draw  # Matplotlib takes longer to import than most sweeps take to run
 
-        check_suffix(path, PLOTS)
+        output_suffix("the plot", path, PLOTS)
         self._matching({})
         with replacing(path) as scratch:
             draw(self).savefig(scratch, dpi=150)

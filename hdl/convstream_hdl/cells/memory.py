@@ -1,6 +1,6 @@
 """A RAM with a registered output, and tables of constants in one."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from amaranth import Const, Module, Signal, Value
@@ -11,13 +11,6 @@ from numpy.typing import NDArray
 from ..params import IntType
 from ..params.packing import pack_rows, row_integers
 from .family import Family
-
-
-class RomSize(NamedTuple):
-    """Marks a ROM among a plan's `memories`: synthesis builds far larger ROMs than RAMs from logic."""
-
-    width: int
-    depth: int
 
 
 class Ram(wiring.Component):

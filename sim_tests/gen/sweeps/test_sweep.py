@@ -172,7 +172,7 @@ def test_the_command_line_varies_answers_and_draws(tmp_path, capsys):
         ("--vary simd=1..1000 --vary pe=1..1000", "1,000,000 points, the limit is 250,000"),
         ("--vary weights=absent.npy", "cannot read absent.npy"),
         ("--depth deep", "depth must be one of"),
-        ("-o table.xlsx", "must end in .csv or .json"),
+        ("-o table.xlsx", "the table must be a .csv, .json file"),
         ("--jobs 2 --scheduler here", "give one of jobs, executor and scheduler"),
         ("--vary simd=0", "First invalid: point 0: simd must be"),
     ],
