@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -23,6 +23,10 @@ from .graph import Graph
 
 OBJECTIVES = ("multipliers", "area")
 """What each layer can minimize, among its ways to keep the period."""
+LOGIC = "logic"
+"""What a layer minimizes instead, once it has been given its share of the DSPs and may multiply in logic."""
+MOST_PIXELS_PER_BEAT = 16
+"""A convolution that is this fast takes all its weights at once, sixteen times over."""
 _FLIP_FLOP_WEIGHT = 0.25
 """LUTs limit a full chip before flip-flops do, so a flip-flop counts as this much of a LUT."""
 
@@ -76,9 +80,9 @@ class Planner:
             family = self._family(choice, long_wires=True)
             best: dict[int, tuple[float, Node]] = {}
             with self._naming(index) as layer:
-                site = self._site(index, choice.period, family, "logic")
+                site = self._site(index, choice.period, family, LOGIC)
                 for node in layer.options(replace(site, period=period)) if site else ():
-                    found = self._price("logic", family, node)[1], node
+                    found = self._price(LOGIC, family, node)[1], node
                     if node.cycles <= period and found[0] < best.get(node.multipliers, (inf,))[0]:
                         best[node.multipliers] = found
             self._options[key] = best
@@ -86,6 +90,10 @@ class Planner:
 
     def _plan(self, choice: Choice) -> NetworkPlan | None:
         graph, nodes = self.graph, []
+        if {len(choice.layer_multipliers), len(choice.layer_periods)} not in ({0}, {len(graph.layers)}):
+            raise ConvstreamError(
+                f"layer_multipliers and layer_periods must list the model's {len(graph.layers)} layers"
+            )
         family = self._family(choice, long_wires=bool(choice.layer_multipliers))
         for index in range(len(graph.layers)):
             if (node := self._node(choice, index, family)) is None or node.cycles > choice.period:
@@ -114,10 +122,24 @@ class Planner:
         carried = [stream for stream in streams if stream]
         return Site(tuple(carried[:-1]), carried[-1], period, family, price) if all(streams) else None
 
+    @cached_property
+    def _lane_counts(self) -> list[list[int]]:
+        """For each stream, the lanes that it may have: a share of a pixel, or whole pixels if both its ends allow."""
+        several = [True, *(layer.several_pixels for layer in self.graph.layers)]
+        for layer in self.graph.layers:
+            for source in layer.sources:
+                several[source] &= layer.several_pixels
+        counts = []
+        for tensor, allowed in zip(self._tensors, several, strict=True):
+            _, width, channels = tensor.shape
+            pixels = [n for n in divisors(width)[1:] if allowed and n <= MOST_PIXELS_PER_BEAT]
+            counts.append([*divisors(channels), *(n * channels for n in pixels)])
+        return counts
+
     def _framing(self, number: int, period: int) -> Framing | None:
-        """Stream `number` with the fewest lanes that divide the channels and carry a frame in `period` cycles."""
+        """Stream `number` with the fewest lanes that carry a frame in `period` cycles."""
         tensor = self._tensors[number]
-        lanes = next((n for n in divisors(tensor.shape[-1]) if prod(tensor.shape) <= n * period), None)
+        lanes = next((n for n in self._lane_counts[number] if prod(tensor.shape) <= n * period), None)
         return Framing(tensor.shape, lanes, tensor.type) if lanes and lanes <= MAX_LANES else None
 
     @contextmanager
@@ -136,13 +158,18 @@ class Planner:
         return plan
 
     @property
+    def fastest(self) -> int:
+        """The shortest period that the streams can keep."""
+        return max(prod(tensor.shape) // n[-1] for tensor, n in zip(self._tensors, self._lane_counts, strict=True))
+
+    @property
     def slowest(self) -> int:
         """A period past which nothing gets smaller."""
         return max(self.graph.input.slowest_period, *(layer.slowest_period for layer in self.graph.layers))
 
     def _price(self, minimize: str, family: Family, plan: Plan | int) -> tuple[float, ...]:
         size = Resources(dsps=plan) if isinstance(plan, int) else estimate(plan, self.estimated_on, family)
-        if minimize == "logic":
+        if minimize == LOGIC:
             # The DSPs are shared out apart, and block RAM is worth only its price, which rises when it is short.
             return 0, size.luts + size.flip_flops * _FLIP_FLOP_WEIGHT + size.block_rams * family.luts_per_block_ram
         multipliers = size.dsps + (0 if isinstance(plan, int) else plan.multipliers_in_logic)

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
-from math import prod
 
 from convstream_boards import Resources
 from convstream_hdl import ConvstreamError
@@ -12,7 +11,7 @@ from convstream_hdl.network import NetworkPlan
 from ..estimate import Budget, estimate
 from ..estimate.budget import area, block_ram_prices
 from .misfit import misfit
-from .planner import OBJECTIVES, Choice, Planner
+from .planner import LOGIC, OBJECTIVES, Choice, Planner
 
 _USUAL_PRICES = 10
 """For the sake of speed alone, the price of a block RAM rises no further than the tenth, which is nearly twice a
@@ -21,9 +20,7 @@ _HOPELESS_LOAD = 1.25
 """The slowest plan is nearly the smallest. If it needs this much of some resource, no faster one is tried."""
 _NEAR = 64
 """Once the fastest period is known to one part in this many, the search asks only whether anything beats its best."""
-_MIXED = "logic"
-"""Stands beside OBJECTIVES for plans in which the DSPs are shared out, and other products are made in logic."""
-_MOST_HASTENED = 8
+_MOST_DOUBLINGS = 8
 _LEAST_GAIN = 0.02
 """A layer's speed is doubled at most so many times in all, and only to cut the latency by at least this share."""
 
@@ -34,35 +31,36 @@ def search(planner: Planner, budget: Budget) -> Choice:
 
 
 class _Search:
+    """Tries Choices on `planner`. A plan that lacks block RAM is tried again at the higher of `prices`."""
+
     def __init__(self, planner: Planner, budget: Budget) -> None:
         self.planner, self.budget = planner, budget
         self.prices = block_ram_prices(budget.family)
         self.slowest = Choice(planner.slowest, OBJECTIVES[0], self.prices[0])
+        self.objectives = [OBJECTIVES[0]]
+        """What the search for speed lets layers minimize. Each must beat the best of those before it."""
+        if budget.limits_size:
+            least = self._trading(self.slowest._replace) or self.slowest
+            # A model that needs a high price to fit at all may go two steps further, to fit at some speed.
+            self.prices = self.prices[: max(_USUAL_PRICES, self.prices.index(least.luts_per_block_ram) + 3)]
+            size = self._size(least)
+            self.objectives = [] if max(budget.load(size).values()) > _HOPELESS_LOAD else list(reversed(OBJECTIVES))
+            if budget.multiplies_in_logic and budget.allows(replace(size, dsps=0)) and budget.is_routable(size):
+                self.objectives.insert(0, LOGIC)
 
     def best(self) -> Choice:
-        budget, every_price, hopeless, mixes = self.budget, self.prices, False, False
-        if budget.limits_size:
-            # A model that needs a high price to fit at all may go two steps further, to fit at some speed.
-            thrifty = self._trading(self.slowest._replace) or self.slowest
-            self.prices = self.prices[: max(_USUAL_PRICES, self.prices.index(thrifty.luts_per_block_ram) + 3)]
-            hopeless = max(budget.load(self._size(thrifty)).values()) > _HOPELESS_LOAD
-            without_dsps = replace(self._size(thrifty), dsps=0)
-            mixes = budget.multiplies_in_logic and budget.allows(without_dsps) and budget.is_routable(without_dsps)
-        if budget.period is not None:
-            period = min(budget.period, self.slowest.period)
-            if smallest := self._smallest(period) or (self._allowed(period, _MIXED) if mixes else None):
-                return smallest
-        best = None
-        if mixes:
-            best = self._fastest(_MIXED, None)
-        for minimize in reversed(OBJECTIVES if budget.limits_size else OBJECTIVES[:1]):
-            best = best if hopeless else self._fastest(minimize, best)
+        budget, best = self.budget, None
+        if budget.period is not None and (smallest := self._smallest(min(budget.period, self.slowest.period))):
+            return smallest
+        for minimize in self.objectives:
+            best = self._fastest(minimize, best)
         if best is None:
-            plans = [self._plan(self.slowest._replace(luts_per_block_ram=price)) for price in every_price[::3]]
+            prices = block_ram_prices(budget.family)[::3]  # a sample will do for advice
+            plans = [self._plan(self.slowest._replace(luts_per_block_ram=price)) for price in prices]
             raise ConvstreamError(misfit(self.planner.graph, plans, budget))
         if budget.period is not None and (cycles := self._plan(best).cycles_per_frame) > budget.period:
             raise ConvstreamError(budget.too_slow("model", cycles))
-        return self._hastened(best) if best.layer_multipliers else best
+        return self._with_less_latency(best) if best.layer_multipliers else best
 
     def _plan(self, choice: Choice) -> NetworkPlan:
         plan = self.planner.at(*choice)
@@ -79,11 +77,11 @@ class _Search:
             choice = priced(luts_per_block_ram=price)
             return choice is None or not self.budget.lacks_only_block_ram(self._size(choice))
 
-        index, last = lowest, len(self.prices) - 1
-        if not settled(self.prices[lowest]):
-            index = (
-                bisect_left(self.prices, True, lowest + 1, last, key=settled) if settled(self.prices[last]) else last
-            )
+        index = lowest
+        if not settled(self.prices[index]):
+            index = len(self.prices) - 1
+            if settled(self.prices[index]):
+                index = bisect_left(self.prices, True, lowest + 1, index, key=settled)
         return priced(luts_per_block_ram=self.prices[index])
 
     def _allowed(self, period: int, minimize: str, lowest: int = 0) -> Choice | None:
@@ -91,7 +89,7 @@ class _Search:
         budget, most = self.budget, self.budget.most_multipliers
 
         def priced(luts_per_block_ram: int) -> Choice | None:
-            if minimize == _MIXED:
+            if minimize == LOGIC:
                 return self.planner.shared(Choice(period, OBJECTIVES[-1], luts_per_block_ram), most)
             plan = self.planner.at(*(choice := Choice(period, minimize, luts_per_block_ram)))
             in_logic = 0 if budget.limits_size or plan is None else plan.multipliers_in_logic
@@ -106,9 +104,9 @@ class _Search:
         size = self._size(choice)
         return self.budget.allows(size) and (not choice.layer_multipliers or self.budget.is_routable(size))
 
-    def _hastened(self, choice: Choice) -> Choice:
+    def _with_less_latency(self, choice: Choice) -> Choice:
         """Spend what is left of the budget on the layers whose speed cuts the latency most for its area."""
-        for _ in range(_MOST_HASTENED):
+        for _ in range(_MOST_DOUBLINGS):
             plan, offers = self._plan(choice), []
             for index, node in enumerate(plan.nodes):
                 period = node.cycles // 2
@@ -127,13 +125,15 @@ class _Search:
         return choice
 
     def _smallest(self, period: int) -> Choice | None:
+        """The allowed plan of least area that keeps `period`. It multiplies in logic only if it must."""
         prices = 0, _USUAL_PRICES - 1
         allowed = (self._allowed(period, minimize, price) for price in prices for minimize in reversed(OBJECTIVES))
-        return min(filter(None, allowed), key=lambda each: area(self._size(each), self.budget.family), default=None)
+        best = min(filter(None, allowed), key=lambda each: area(self._size(each), self.budget.family), default=None)
+        return best or (self._allowed(period, LOGIC) if LOGIC in self.objectives else None)
 
     def _fastest(self, minimize: str, rival: Choice | None) -> Choice | None:
         """The fastest allowed plan, or `rival` if none beats that. The period doubles, and is then bisected."""
-        too_fast = max(prod(tensor.shape[:2]) for tensor in self.planner.graph.tensors) - 1  # a pixel a cycle at most
+        too_fast = self.planner.fastest - 1
         period = self._plan(rival).cycles_per_frame - 1 if rival else too_fast + 1
         while period <= too_fast or not (best := self._allowed(period, minimize)):
             if rival or period >= self.slowest.period:

@@ -31,6 +31,8 @@ from .core.windows import onnx_geometry, window_title, with_pad
 class Conv(Layer):
     """y = rule(bias + the sum of the weights times the inputs less `zero`)."""
 
+    several_pixels = True
+
     geometry: Geometry
     weights: Integers
     """Shaped (filters, channels / groups, rows, columns)."""

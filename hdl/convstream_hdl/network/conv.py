@@ -51,7 +51,14 @@ class ConvNode(Node):
     def lag(self, period: int) -> Lag:
         """An algorithm that works on tiles also holds some results back, until they make whole rows."""
         stages = _PIXEL_STAGES / self.layer.window.geometry.windows + self.layer.algorithm_plan.held_share
-        return Lag(data_lag(self.layer.geometry), window_lag(self.layer.window) + stages + PIPELINE_CYCLES / period)
+        # The further pixels of a beat come with its first, and those of an output beat leave with its last.
+        early, late = (
+            1 / stream.beats if stream.pixels_per_beat > 1 else 0 for stream in (self.inputs[0], self.output)
+        )
+        stages += early + _PIXEL_STAGES * late
+        return Lag(-early - late, 0) + Lag(
+            data_lag(self.layer.geometry), window_lag(self.layer.window) + stages + PIPELINE_CYCLES / period
+        )
 
     def output_times(self, inputs: Sequence[Times]) -> Times:
         """A window waits for its last pixel and for the array. Its results then leave at the requantizer's pace."""

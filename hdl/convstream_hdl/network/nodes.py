@@ -31,7 +31,7 @@ def is_one_pixel(framing: Framing) -> bool:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Node(Plan):
-    """The plan of one layer. The lanes of each of its streams divide the channels.
+    """The plan of one layer. The lanes of each of its streams divide the channels, or for a convolution may be pixels.
 
     Given inputs at an even pace, with any period of `cycles` or more, a layer gives its output at an even pace. A
     subclass says what it is made of in `parts`, and builds it in `blocks` or in `connect`.

@@ -82,3 +82,13 @@ def test_block_ram_is_traded_for_logic_until_it_runs_out(tmp_path):
 def test_mlperf_tiny_models_at_their_smallest(shared, name, block_rams):
     design = convstream.compile(shared / "models" / f"{name}.tflite", fps=1, target="ecp5")
     assert estimate(design.plan).block_rams <= block_rams
+
+
+@pytest.mark.parametrize(("stride", "skip"), [(1, False), pytest.param(2, True, marks=pytest.mark.ci)])
+def test_convolutions_take_several_pixels_a_cycle(quick, tmp_path, stride, skip):
+    t = Tflite((4, 8, 1))
+    x = t.conv(0, 1, stride=(stride, stride))
+    t.add(x, t.conv(0, 1, stride=(stride, stride))) if skip else t.conv(x, 1)
+    design = convstream.compile(t.save(tmp_path / "m.tflite"), fps=1e8 / 16)
+    assert design.input.lanes == 2
+    assert convstream.verify(design, simulator=quick, frames=4).cycles_per_frame == 16

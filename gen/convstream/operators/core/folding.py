@@ -33,6 +33,8 @@ class FoldingSearch:
 
     def cheapest(self, site: Site) -> ConvNode | None:
         """The node with the lowest price among those that keep the site's period."""
+        if site.output.pixels_per_beat > 1:
+            return next(self._several_windows(site), None)
         lowest: tuple[float, ...] = (float("inf"),)
         best, fewest = None, MAX_MACS
         factor, extra = _MORE_MULTIPLIERS
@@ -50,6 +52,9 @@ class FoldingSearch:
     def options(self, site: Site) -> Iterator[ConvNode]:
         """The few smallest foldings of each kind that keep the site's period, with DSPs and without."""
         factor, extra = _MORE_MULTIPLIERS
+        if site.output.pixels_per_beat > 1:
+            yield from self._several_windows(site)
+            return
         yield from self._compact(site)
         quick = [[(macs, plan) for macs, cycles, plan in kind if cycles <= site.period] for kind in self._kinds]
         fewest = min((kind[0][0] for kind in quick if kind), default=0)
@@ -69,6 +74,15 @@ class FoldingSearch:
                         yield replace(node, layer=replace(node.layer, array_dsps=dsps))
                 if node.layer.requant and node.layer.requant.dsps:
                     yield replace(node, layer=replace(node.layer, use_dsps=False))
+
+    def _several_windows(self, site: Site) -> Iterator[ConvNode]:
+        """The layer with a window for each pixel of an output beat, with DSPs and without, unless that is too large."""
+        plan, windows = self.slowest, site.output.pixels_per_beat
+        if windows * self.weights.size <= MAX_MACS // 2:
+            whole = replace(plan, simd=self.weights[0].size, pe=plan.filters, windows=windows)
+            for use_dsps in True, False:
+                if (node := self._node(replace(whole, use_dsps=use_dsps), site)).cycles <= site.period:
+                    yield node
 
     def _compact(self, site: Site) -> Iterator[ConvNode]:
         """The layer at its very smallest, if it has the time. That packs its constants into its weights' ROM."""

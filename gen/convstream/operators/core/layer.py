@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,7 @@ class Site:
 
     inputs: tuple[Framing, ...]
     output: Framing
-    """The lanes of each of these streams divide its channels."""
+    """The lanes of each of these streams divide its channels, unless the layer allows `several_pixels`."""
     period: int
     """The most cycles that a frame may take."""
     family: Family
@@ -68,6 +68,9 @@ class Layer(ABC):
     A generated folder stores every field. Fields may be numbers, strings, None, arrays, tuples of those, and a
     Geometry, an IntType or a Requantization.
     """
+
+    several_pixels: ClassVar[bool] = False
+    """Whether the layer's streams may carry several whole pixels in a beat."""
 
     name: str
     """The name of the model's tensor that this layer gives."""
