@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from convstream_boards import Resources
 from convstream_boards.families import family_for
 from convstream_hdl import ConvstreamError, Family, Framing
-from convstream_hdl.cost import Plan
+from convstream_hdl.cost import Logic, Plan
 from convstream_hdl.network import NetworkPlan, Node
 from convstream_hdl.params import divisors
 from convstream_hdl.params.framing import MAX_LANES
@@ -64,11 +64,19 @@ class Planner:
             self._plans[choice] = self._plan(choice)
         return self._plans[choice]
 
-    def shared(self, choice: Choice, dsps: int) -> Choice | None:
-        """`choice` with `dsps` shared among the layers so that they take the least logic, if any share will do."""
+    def shared(self, choice: Choice, dsps: int, luts: float = inf) -> Choice | None:
+        """`choice` with `dsps` shared among the layers so that they take the least logic, if any share will do.
+
+        It gives up as soon as the layers so far exceed `dsps` or `luts` at their best, which spares most of the work.
+        """
         periods, prices = choice.layer_periods or (choice.period,) * len(self.graph.layers), []
+        dsps_needed, luts_needed = 0, 0.0
         for index, period in enumerate(periods):
             if not (options := self.options(choice, index, period)):
+                return None
+            dsps_needed += min(options)
+            luts_needed += min(node.cost.logic.get(Logic.ADDER, 0) for _, node in options.values())  # each is a LUT
+            if dsps_needed > dsps or luts_needed > luts:
                 return None
             prices.append({count: price for count, (price, _) in options.items()})
         shares = allocate(prices, dsps)

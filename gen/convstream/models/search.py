@@ -3,13 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
+from math import inf
 
 from convstream_boards import Resources
 from convstream_hdl import ConvstreamError
 from convstream_hdl.network import NetworkPlan
 
 from ..estimate import Budget, estimate
-from ..estimate.budget import area, block_ram_prices
+from ..estimate.budget import ROUTABLE, area, block_ram_prices
 from .misfit import misfit
 from .planner import LOGIC, OBJECTIVES, Choice, Planner
 
@@ -19,7 +20,8 @@ chip's own ratio. ROMs in logic that are larger still would slow the clock and c
 _HOPELESS_LOAD = 1.25
 """The slowest plan is nearly the smallest. If it needs this much of some resource, no faster one is tried."""
 _NEAR = 64
-"""Once the fastest period is known to one part in this many, the search asks only whether anything beats its best."""
+"""Once the fastest period is known to one part in this many, the search asks only whether anything beats its best.
+If layers may multiply in logic it stops there, since each try takes long and there are periods at every turn."""
 _MOST_DOUBLINGS = 8
 _LEAST_GAIN = 0.02
 """A layer's speed is doubled at most so many times in all, and only to cut the latency by at least this share."""
@@ -37,6 +39,7 @@ class _Search:
         self.planner, self.budget = planner, budget
         self.prices = block_ram_prices(budget.family)
         self.slowest = Choice(planner.slowest, OBJECTIVES[0], self.prices[0])
+        self._most_luts = budget.luts or (budget.board.capacity.luts * ROUTABLE["LUTs"] if budget.board else inf)
         self.objectives = [OBJECTIVES[0]]
         """What the search for speed lets layers minimize. Each must beat the best of those before it."""
         if budget.limits_size:
@@ -75,7 +78,7 @@ class _Search:
 
         def settled(price: int) -> bool:
             choice = priced(luts_per_block_ram=price)
-            return choice is None or not self.budget.lacks_only_block_ram(self._size(choice))
+            return not (choice and self.budget.lacks_only_block_ram(self._size(choice)) and self._routes(choice))
 
         index = lowest
         if not settled(self.prices[index]):
@@ -90,7 +93,7 @@ class _Search:
 
         def priced(luts_per_block_ram: int) -> Choice | None:
             if minimize == LOGIC:
-                return self.planner.shared(Choice(period, OBJECTIVES[-1], luts_per_block_ram), most)
+                return self.planner.shared(Choice(period, OBJECTIVES[-1], luts_per_block_ram), most, self._most_luts)
             plan = self.planner.at(*(choice := Choice(period, minimize, luts_per_block_ram)))
             in_logic = 0 if budget.limits_size or plan is None else plan.multipliers_in_logic
             return choice if plan and plan.multipliers + in_logic <= most else None
@@ -100,9 +103,11 @@ class _Search:
         choice = self._trading(priced, lowest)
         return choice if choice and self._fits(choice) else None
 
+    def _routes(self, choice: Choice) -> bool:
+        return not choice.layer_multipliers or self.budget.is_routable(self._size(choice))
+
     def _fits(self, choice: Choice) -> bool:
-        size = self._size(choice)
-        return self.budget.allows(size) and (not choice.layer_multipliers or self.budget.is_routable(size))
+        return self.budget.allows(self._size(choice)) and self._routes(choice)
 
     def _with_less_latency(self, choice: Choice) -> Choice:
         """Spend what is left of the budget on the layers whose speed cuts the latency most for its area."""
@@ -140,8 +145,11 @@ class _Search:
                 return rival
             too_fast, period = period, min(2 * period, self.slowest.period)
         while (gap := (cycles := self._plan(best).cycles_per_frame) - too_fast) > 1:
+            if gap * _NEAR < cycles and minimize == LOGIC:
+                break
             period = cycles - 1 if gap * _NEAR < cycles else too_fast + gap // 2
-            if faster := self._allowed(period, minimize):
+            # A faster plan seldom does with less block RAM, so its price starts where the best one's ended.
+            if faster := self._allowed(period, minimize, self.prices.index(best.luts_per_block_ram)):
                 best = faster
             else:
                 too_fast = period

@@ -25,7 +25,8 @@ from ..streams.repack import repackers
 from ..window import WindowGenerator, WindowPlan
 from .flow import queued, spacing
 from .lag import Lag, data_lag, window_intake, window_lag
-from .nodes import PIPELINE_CYCLES, Node
+from .latency import Times, paced, window_times
+from .nodes import PIPELINE_CYCLES, USUAL_PIPELINE_CYCLES, Node
 
 _FACTOR_TIME = 2
 """The Weigher takes a cycle to choose a pixel's factor by its column, and one to choose by its row."""
@@ -169,6 +170,11 @@ class PoolNode(Node):
             return Lag(0, 1 + 2 / self.words + PIPELINE_CYCLES / period)
         geometry = self.window.geometry
         return Lag(data_lag(geometry), window_lag(self.window) + 2 / geometry.windows + PIPELINE_CYCLES / period)
+
+    def output_times(self, inputs: Sequence[Times]) -> Times:
+        if self.window is None:
+            return super().output_times(inputs)
+        return paced(window_times(inputs[0], self.window.geometry), self.cycles) + USUAL_PIPELINE_CYCLES
 
 
 class Reducer(wiring.Component):
