@@ -1,7 +1,8 @@
 """Measure whole models, and rewrite their table in docs/models.md.
 
 Each row is compiled, verified against the integer reference, and routed with one seed. Results are cached by the
-generated files, so a row that has not changed costs only its compile time.
+generated files, so a row that has not changed costs only its compile time. The row `plans` rewrites the
+table of models that are only planned, with no tool.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import numpy as np
 import page
 
 import convstream
+from convstream.estimate import estimate
 from convstream.storage import cached
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,6 +42,31 @@ ROWS = {
     "mnist": Row("mnist-12-int8.onnx", {"board": "icebreaker"}, "iCE40 UP5K"),
     "micro-kws": Row("micro_kws_m_static_qdq.onnx", {"multipliers": 32}, None),
 }
+PLANS = [
+    ("DS-CNN", "kws_ref_model.tflite", {"board": "ulx3s"}),
+    ("Wake words", "vww_96_int8.tflite", {"board": "ulx3s"}),
+    ("MediaPipe's face detector", "mediapipe_face_detection.tflite", {"board": "ulx3s"}),
+    ("SSD-slim", "ssd_slim_120x160x1_v1_int8.tflite", {"board": "ulx3s"}),
+    ("YOLO person detector", "yolo_person_detect.tflite", {"board": "ulx3s"}),
+    ("ResNet-8", "pretrainedResnet_quant.tflite", {"board": "ulx3s-25f"}),
+    ("DS-CNN", "kws_ref_model.tflite", {"board": "tang-nano-9k"}),
+    ("DS-CNN", "kws_ref_model.tflite", {"target": "ecp5", "fps": 1}),
+    ("ResNet-8", "pretrainedResnet_quant.tflite", {"target": "ecp5", "fps": 1}),
+    ("Wake words", "vww_96_int8.tflite", {"target": "ecp5", "fps": 1}),
+]
+PLAN_HEADINGS = ("Model", "Options", "Cycles a frame", "Latency in cycles", "LUTs", "Flip-flops", "Block RAMs", "DSPs")
+
+
+def flags(options: dict[str, Any]) -> str:
+    return " ".join(f"`--{key} {value}`" for key, value in options.items())
+
+
+def planned(title: str, model: Path, options: dict[str, Any]) -> str:
+    design = convstream.compile(model, **options, architecture="pipeline")
+    size = estimate(design.plan, design.budget.family)
+    counts = design.cycles_per_frame, design.plan.latency, size.luts, size.flip_flops, size.block_rams, size.dsps
+    print(line := page.line([title, flags(options), *(f"{count:,}" for count in counts)]), flush=True)
+    return line
 
 
 def agreement(design: Any, model: Path, frames: int = 32) -> str:
@@ -81,7 +108,7 @@ def measure(name: str, models: Path) -> list[str]:
             return result.cycles_per_frame, result.latency
 
         (cycles, latency), _ = cached("verified", files, verified)
-        cells = [f"`{name}`", " ".join(f"`--{key} {value}`" for key, value in row.options.items())]
+        cells = [f"`{name}`", flags(row.options)]
         cells += [row.chip or "not routed", f"{cycles:,}"]
         if row.chip:
             print(report := convstream.synth(design, seeds=[1]), flush=True)
@@ -97,11 +124,16 @@ def measure(name: str, models: Path) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, help="the folder that holds the model files")
-    parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"any of {', '.join(ROWS)}; by default all")
+    parser.add_argument(
+        "rows", nargs="*", default=[*ROWS, "plans"], help=f"any of {', '.join(ROWS)}, plans; by default all"
+    )
     arguments = parser.parse_args()
-    if unknown := set(arguments.rows) - set(ROWS):
+    if unknown := set(arguments.rows) - {*ROWS, "plans"}:
         parser.error(f"no row is named {', '.join(unknown)}")
-    for name in arguments.rows:
+    if "plans" in arguments.rows:
+        table = [planned(title, arguments.models / model, options) for title, model, options in PLANS]
+        page.write_block(PAGE, "plans", [*page.heading(PLAN_HEADINGS), *table])
+    for name in (name for name in arguments.rows if name in ROWS):
         try:
             print(line := page.line(measure(name, arguments.models)), flush=True)
         except convstream.ConvstreamError as error:

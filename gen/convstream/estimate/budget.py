@@ -193,7 +193,8 @@ class Budget:
             return smallest
         fastest = self._fastest(candidates)
         if self.fps is not None:
-            advice = "; for several pixels a cycle, set windows" * (fastest.cycles_per_frame == plan.geometry.windows)
+            at_pixel_rate = fastest.cycles_per_frame == plan.geometry.windows
+            advice = "; for several pixels a cycle, set windows" if at_pixel_rate else ""
             raise ConvstreamError(self.too_slow("layer", fastest.cycles_per_frame) + advice)
         return fastest
 

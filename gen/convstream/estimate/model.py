@@ -21,36 +21,36 @@ def estimate(plan: Plan, family: str | Family | None = None, target: Family | No
 
     `target` is the family that the hardware is generated for, if the plan does not name it. It defaults to `family`.
     """
-    chips, target = _families(plan, family, target)
-    totals, prices = amounts(plan, chips, target), coefficients()[chips.name]
+    vendor, target = _families(plan, family, target)
+    totals, prices = amounts(plan, vendor, target), coefficients()[vendor.name]
     luts, flip_flops = (
         round(sum([totals[term] * price for term, price in prices[resource].items()]))
         for resource in ("luts", "flip_flops")
     )
-    dsps = plan.multipliers - sum(count for count, _ in _narrow_products(plan.cost, chips, target))
+    dsps = plan.multipliers - sum(count for count, _ in _narrow_products(plan.cost, vendor, target))
     return Resources(luts, flip_flops, int(totals["block_rams"]), dsps)
 
 
 def block_rams_by_purpose(plan: Plan, family: str | Family | None = None) -> Counter[str]:
     """The block RAMs that `estimate` counts, by what they hold."""
-    chips, target = _families(plan, family, None)
+    vendor, target = _families(plan, family, None)
     blocks: Counter[str] = Counter()
     for memory in plan.cost.memories:
-        blocks[memory.purpose] += int(_memory_terms(memory, chips, target).get("block_rams", 0))
+        blocks[memory.purpose] += int(_memory_terms(memory, vendor, target).get("block_rams", 0))
     return +blocks
 
 
 def amounts(plan: Plan, family: str | Family | None = None, target: Family | None = None) -> dict[str, float]:
     """How much of each kind of Logic a plan takes once its memories are built, and its `block_rams`."""
-    chips, target = _families(plan, family, target)
+    vendor, target = _families(plan, family, target)
     totals: dict[str, float] = defaultdict(float, plan.cost.logic.items())
     for memory in plan.cost.memories:
-        terms = _memory_terms(memory, chips, target)
+        terms = _memory_terms(memory, vendor, target)
         for term, amount in terms.items():
             totals[term] += amount
-        if chips.shift_register_luts and memory.purpose == "weights" and not terms.get("block_rams"):
+        if vendor.shift_register_luts and memory.purpose == "weights" and not terms.get("block_rams"):
             totals[Logic.SHIFT_REGISTER] += terms.get(Logic.ROM, memory.width)
-    totals[Logic.MULTIPLIER] += sum(count * size for count, size in _narrow_products(plan.cost, chips, target))
+    totals[Logic.MULTIPLIER] += sum(count * size for count, size in _narrow_products(plan.cost, vendor, target))
     return totals
 
 
@@ -63,22 +63,22 @@ def coefficients() -> dict[str, dict[str, dict[str, float]]]:
 def _families(plan: Plan, family: str | Family | None, target: Family | None) -> tuple[VendorFamily, Family]:
     """The family of the chip, and the one that the plan is generated for."""
     target = getattr(plan, "family", target)
-    chips = vendor_family(family or target or "generic")
-    return chips, target or chips
+    vendor = vendor_family(family or target or "generic")
+    return vendor, target or vendor
 
 
-def _memory_terms(memory: Memory, chips: VendorFamily, target: Family) -> dict[str, float]:
-    return memory_terms(memory.width, memory.depth, memory.rom, chips, target)
+def _memory_terms(memory: Memory, vendor: VendorFamily, target: Family) -> dict[str, float]:
+    return memory_terms(memory.width, memory.depth, memory.rom, vendor, target)
 
 
-def _narrow_products(cost: Cost, chips: VendorFamily, target: Family) -> Iterator[tuple[int, int]]:
+def _narrow_products(cost: Cost, vendor: VendorFamily, target: Family) -> Iterator[tuple[int, int]]:
     """How many inferred multipliers are too narrow to be given DSPs, and the partial product bits of each.
 
     A constant has a row of partial products only for its set bits past the first, which are half of its bits.
     """
-    if chips.narrowest_dsp is None or target.instantiates_dsps:
+    if vendor.narrowest_dsp is None or target.instantiates_dsps:
         return
-    least_operand, least_product = chips.narrowest_dsp
+    least_operand, least_product = vendor.narrowest_dsp
     for each in cost.multipliers:
         for a, b in product(*map(limb_bits, (each.a_bits, each.b_bits), target.operand_bits)):
             if min(a, b) < least_operand or a + b < least_product:

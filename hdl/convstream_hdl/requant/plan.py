@@ -140,11 +140,14 @@ class RequantPlan(Plan):
         yield from self._product_parts(value_bits)
         # A value is held and delayed twice to meet its factor, and a result is registered thrice on its way out.
         yield Logic.REGISTER, lanes * (3 * value_bits + result_bits + 2 * output_bits)
-        yield Logic.ADDER, lanes * (result_bits * (1 + (self.scaling.early_shift > 0)) + value_bits * any(rule.bias))
+        yield Logic.ADDER, lanes * result_bits * (2 if self.scaling.early_shift else 1)
+        if any(rule.bias):
+            yield Logic.ADDER, lanes * value_bits
         shifter_bits = stages * (result_bits + self.scaling.fraction_bits - 1) + (1 << stages) - 1
         yield Logic.MUX, lanes * shifter_bits
         yield Logic.REGISTER, lanes * shifter_bits
-        yield Logic.ADDER, lanes * (result_bits + self.scaling.fraction_bits) * any(rule.offset)
+        if any(rule.offset):
+            yield Logic.ADDER, lanes * (result_bits + self.scaling.fraction_bits)
         yield Logic.MASK, lanes * output_bits
         # A low end of zero is only a sign bit.
         comparators = bool(rule.low and least < rule.low) + (rule.high is not None and most > rule.high)
