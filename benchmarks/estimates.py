@@ -2,8 +2,9 @@
 
     python benchmarks/estimates.py fit      rewrites gen/convstream/estimate/coefficients.json
     python benchmarks/estimates.py check    prints the table of errors in docs/sweeps.md
+    python benchmarks/estimates.py logic    prints the same for layers that multiply in logic
 
-Both synthesize small random layers, without routing. They draw them from different seeds.
+All synthesize small random layers, without routing. They draw them from different seeds.
 """
 
 import argparse
@@ -22,6 +23,7 @@ TARGETS = {"ecp5": ["ecp5", "ecp5", "generic"], "ice40": ["ice40"], "gowin": ["g
 SETS = {
     "fit": {"ecp5": (1, 2, 5), "ice40": (1, 2, 5), "gowin": (1, 3, 5), "xilinx": (1, 3, 5, 6)},
     "check": {"ecp5": (6,), "ice40": (6,), "gowin": (6,), "xilinx": (7,)},
+    "logic": dict.fromkeys(TARGETS, (8,)),
 }
 """Seeds, for LAYERS each. A model that was changed in the light of a check needs a new seed to check."""
 LAYERS = 24
@@ -67,8 +69,28 @@ def draw_layer(rng: random.Random, number: int) -> dict:
     return options | rng.choice([{}, *requantizing])
 
 
+def draw_in_logic(rng: random.Random) -> list[dict]:
+    """Options for a small layer of each kind: distributed arithmetic, stored weights in logic, and DSPs with logic."""
+    planes = {"algorithm": "distributed", "channels": rng.choice([2, 3, 4]), "filters": rng.choice([3, 4, 6])}
+    planes["simd"] = planes["channels"] * 9 // rng.choice([8, 8, 4])
+    stored = {"algorithm": "logic", "simd": rng.choice([2, 3, 4]), "pe": rng.choice([2, 4])}
+    mixed = {"simd": 4, "pe": rng.choice([2, 3, 4]), "array_multipliers": 3}
+    return [
+        {"channels": rng.choice([4, 8]), "height": 8, "width": rng.choice([8, 28]), "ksize": 3, "filters": 4}
+        | {"pad": rng.choice([0, 1]), "input_type": rng.choice(["u8", "s8"]), "seed": rng.randrange(1000)}
+        | rng.choice([{}, {"shift": 8, "relu": True, "output_type": "u8"}])
+        | kind
+        for kind in (planes, stored, mixed)
+    ]
+
+
 def designs(purpose: str, family: str):
     for seed in SETS[purpose][family]:
+        if purpose == "logic":
+            yield from (
+                convstream.conv(**each, target=family) for each in draw_in_logic(random.Random(f"{seed} {family}"))
+            )
+            continue
         rng, most_macs = random.Random(f"{seed} {family}"), 32 if seed == 1 else 128
         for number in range(LAYERS):
             while (options := draw_layer(rng, number))["simd"] * options["pe"] > most_macs:
@@ -81,7 +103,8 @@ def measured(purpose: str, family: str) -> list[tuple]:
     pairs = []
     for design in designs(purpose, family):
         pairs.append((design.plan, convstream.synth(design, family=family, route=False)))
-        print(f"{family}: layer {len(pairs)}", file=sys.stderr)
+        size, report = estimate(design.plan, family), pairs[-1][1]
+        print(f"{family}: layer {len(pairs)} has {report.luts} LUTs, estimated at {size.luts}", file=sys.stderr)
     return pairs
 
 

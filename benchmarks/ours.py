@@ -1,5 +1,6 @@
 """convstream's figures for a row, with the default Yosys flags and the weights included."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,14 +21,16 @@ def generate(row: Row, folder: Path) -> None:
     getattr(convstream, row.kind)(**options, **({} if row.kind == "mac" else layer.options))
 
 
-def measure_ours(row: Row, jobs: int) -> Figures:
+def measure_ours(row: Row, jobs: int, seeds: Sequence[int] = SEEDS) -> Figures:
     """The files that are synthesized are first simulated and checked against NumPy."""
     with TemporaryDirectory() as scratch:
         folder = Path(scratch, "design")
         generate(row, folder)
         files = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
         cycles, _ = cached("verified", files, lambda _: convstream.verify(folder, frames=4).cycles_per_frame)
-        report = convstream.synth(folder, family=row.family, seeds=SEEDS, jobs=jobs)
+        report = convstream.synth(
+            folder, family=row.family, **({"seeds": seeds, "jobs": jobs} if seeds else {"route": False})
+        )
     if row.kind == "mac":  # its frame is one patch
         cycles *= row.layer.geometry.windows
     return Figures(cycles, report.luts, report.flip_flops, report.block_rams, report.dsps, report.mhz)
