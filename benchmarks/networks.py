@@ -1,6 +1,6 @@
 """Measure whole models, and rewrite their table in docs/models.md.
 
-Each row is compiled, verified against the integer reference, and routed with one seed. Results are cached by the
+Each row is compiled, verified against the integer reference, and built into a bitstream. Results are cached by the
 generated files, so a row that has not changed costs only its compile time. The row `plans` rewrites the
 table of models that are only planned, with no tool.
 """
@@ -38,7 +38,6 @@ class Row:
 
 ROWS = {
     "resnet-8": Row("pretrainedResnet_quant.tflite", {"board": "ulx3s"}, "ECP5-85F"),
-    "ds-cnn": Row("kws_ref_model.tflite", {"board": "ulx3s"}, "ECP5-85F"),
     "mnist": Row("mnist-12-int8.onnx", {"board": "icebreaker"}, "iCE40 UP5K"),
     "micro-kws": Row("micro_kws_m_static_qdq.onnx", {"multipliers": 32}, None),
 }
@@ -111,11 +110,12 @@ def measure(name: str, models: Path) -> list[str]:
         cells = [f"`{name}`", flags(row.options)]
         cells += [row.chip or "not routed", f"{cycles:,}"]
         if row.chip:
-            print(report := convstream.synth(design, seeds=[1]), flush=True)
-            assert report.mhz
-            cells += [f"{report.mhz:.1f}", f"**{int(report.mhz * 1e6 / cycles):,}**"]
-            cells += [f"{latency:,} cycles, {latency / report.mhz:,.0f} µs"]
-            cells += [f"{count:,}" for count in (report.luts, report.flip_flops, report.block_rams, report.dsps)]
+            print(built := convstream.build(design, board=row.options["board"]), flush=True)
+            cells += [f"{built.mhz:.1f}", f"**{int(built.core_fps):,}**"]
+            cells += [f"{latency:,} cycles, {latency / built.mhz:,.0f} µs"]
+            used = {name: f"{count:,}" for name, (count, _) in built.used.items()}
+            cells += [used.get("LUTs") or f"{used['logic cells']} cells", used.get("flip-flops", "")]
+            cells += [used["block RAMs"], used["DSPs"]]
         else:
             cells += ["", "", f"{latency:,} cycles", "", "", "", str(design.multipliers)]
     return [*cells, f"{seconds:.0f} s", agreement(design, models / row.model)]

@@ -120,7 +120,7 @@ def test_backward_spends_no_cycle_on_a_strides_zeros():
     ("options", "message"),
     [
         ({}, "give weights, or filters"),
-        ({"weights": np.ones((2, 3, 3, 3))}, r"\(2, 2, 3, 3\), not \(2, 3, 3, 3\)"),
+        ({"weights": np.ones((2, 3, 3, 3))}, r"\(any, 2, 3, 3\), not \(2, 3, 3, 3\)"),
         ({"filters": 3, "groups": 2}, "groups must divide the 3 filters"),
         ({"filters": 2, "algorithm": "winograd"}, "algorithm must be one of auto, direct, paired"),
     ],
