@@ -210,4 +210,5 @@ def verify(
             )
         check_period(stored, steady)
         values, latency = total * sum(batch[0].size for batch in expected), steady.frame_ends[0] + 1
-        return Verification(steady.simulator, total, values, period, latency, described, tuple(edited))
+        measured = steady.frame_ends[-2] - steady.frame_ends[-3] if stored.memory else period
+        return Verification(steady.simulator, total, values, measured, latency, described, tuple(edited))

@@ -93,8 +93,8 @@ class EngineDesign(ModelDesign):
         return ["compile", "."], self.request | own | self.options.given()
 
     def __str__(self) -> str:
-        heading = f"{self.name}, an engine for the {self.family.name} target" + f", in {self.folder}" * bool(
-            self.folder
+        heading = f"{self.name}, an engine for the {self.family.name} target" + (
+            f", in {self.folder}" if self.folder else ""
         )
         streams = self.input, list(self.outputs.values())
         return f"{heading}\n\n{summary(self.graph, self.plan, self.image, self.budget, *streams)}"

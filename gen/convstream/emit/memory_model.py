@@ -204,7 +204,7 @@ def memory_model(top: str, ports: Ports, memory: dict[str, Any], settings: Memor
             f"  {'input' if pin.is_input else 'output'} wire [{pin.bits - 1}:0] {pin.name}" for pin in outer
         ),
         wires="\n".join(
-            f"  wire [{pin.bits - 1}:0] {pin.name}{' = 1' * pin.name.endswith('tready')};" for pin in inner
+            f"  wire [{pin.bits - 1}:0] {pin.name}{' = 1' if pin.name.endswith('tready') else ''};" for pin in inner
         ),
         connections=",\n".join(f"    .{pin.name}({pin.name})" for pin in ports.pins),
         statuses="\n".join(f"  assign {flag.name} = status == {code.value};" for code, flag in STATUS_FLAGS.items()),

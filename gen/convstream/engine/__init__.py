@@ -1,4 +1,4 @@
 """The engine's compiler, which turns a model's graph into a memory image.
 
-lowering -> stages -> tiling -> segments -> program (jobs, transfers) -> timeline -> image
+lowering and staging -> stages -> tiling -> segments -> program (jobs, transfers) -> timeline -> image
 """

@@ -13,9 +13,9 @@ from convstream_hdl.engine.instructions import HEADER, INSTRUCTION, PENDING_BITS
 from ..models.graph import Graph
 from . import timeline
 from .encoding import Encoder
-from .lowering import stages_of
 from .program import Program
 from .resources import whole_pages
+from .staging import stages_of
 from .tiling import Segment, Tiler, TooLarge
 from .timeline import Task, Unit
 from .transfers import transfer
@@ -143,7 +143,8 @@ def _usage(tasks: list[Task], frame_cycles: int) -> dict[int, Usage]:
     now = 0
     for task in tasks:
         beats[task.layer] += task.beats
-        streaming[task.layer] += round(task.cycles) * (task.fields["opcode"] in (Opcode.RECEIVE, Opcode.SEND))
+        if task.fields["opcode"] in (Opcode.RECEIVE, Opcode.SEND):
+            streaming[task.layer] += round(task.cycles)
         if task.unit == Unit.COMPUTE:
             end = round(task.done) if task.job else frame_cycles
             cycles[task.layer] += end - now

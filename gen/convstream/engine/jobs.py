@@ -161,7 +161,8 @@ class Folding:
         pieces: Any = np.diff(np.clip(spread[:, None], -128 * limits, 127 * limits), axis=1)
 
         biases = plan.correction(pieces.reshape(len(pieces), -1, plan.simd))
-        biases += 128 * spread.sum(axis=(1, 2)) * (not self.stage.sources[part.source].type.signed)
+        if not self.stage.sources[part.source].type.signed:  # the array takes such inputs less 128
+            biases += 128 * spread.sum(axis=(1, 2))
         biases[: len(filters)] += part.bias[own]
         scales = np.zeros((len(biases), part.scales.rows.shape[1]), np.int64)
         scales[: len(filters)] = part.scales.rows[own]
@@ -177,7 +178,7 @@ class Folding:
             if (table == (first := table.take([0], axis))).all():
                 table = first
         counts = table.shape[:-2]
-        strides = tuple(int(np.prod(counts[axis + 1 :])) * (count > 1) for axis, count in enumerate(counts))
+        strides = tuple(int(np.prod(counts[axis + 1 :])) if count > 1 else 0 for axis, count in enumerate(counts))
         weight_rows = table.reshape(-1, plan.lanes * plan.simd)
         most = plan.weight_rows // 2 * plan.simd
         require(
@@ -273,7 +274,7 @@ class Folding:
             "pair": pair,
             "rows": len(source.box[0]),
             "row_bytes": source.row_bytes,
-            "pad_value": stage.pad_value - 128 * unsigned,
+            "pad_value": stage.pad_value - 128 if unsigned else stage.pad_value,
             "unsigned": unsigned,
             "shared_scales": self.part.uniform,
             "adds": other is not None,

@@ -1,7 +1,6 @@
 """What each operator means to the engine. A layer that has no function here is refused by name."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import singledispatch
 from itertools import groupby, product
 from math import prod
@@ -9,94 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from convstream_hdl import ConvstreamError, Geometry, IntType, Requantization
+from convstream_hdl import ConvstreamError, Geometry
 from convstream_hdl.engine.instructions import SUM_BITS
 from convstream_hdl.params import Axis, divisors
 
-from ..models.graph import Graph
 from ..operators.add import Add
 from ..operators.argmax import Argmax
 from ..operators.channels import FILL, Channels
 from ..operators.conv import Conv
-from ..operators.core.builder import Reshape
 from ..operators.core.layer import Integers, Layer, require
-from ..operators.core.lookup import FIRST, Lookup
+from ..operators.core.lookup import Lookup
 from ..operators.gather import Gather
 from ..operators.pool import Pool
 from ..operators.resize import Bilinear
 from ..reference import requantize
 from .scales import scales_of
-from .stages import Operand, Part, Stage, Sweep, progressions
+from .site import Site
+from .stages import Operand, Stage, Sweep, progressions
 
 MOST_PARTS = 1 << 12
 """Each part takes a job in every tile. Enlarging an image 64 times takes this many."""
-_COPY = Requantization(filters=1, output_type=IntType(9, True))
-"""It changes no value of 8 bits."""
 _ARGMAX_PIXELS = 16
 """An argmax works on up to this many pixels side by side, as if they were filters."""
-
-
-@dataclass(frozen=True)
-class Site:
-    """The tensors that a stage reads and the one that it gives."""
-
-    layer: int
-    tensors: tuple[int, ...]
-    operands: tuple[Operand, ...]
-    result: int
-    output: Operand
-
-    def stage(self, parts: list[Part], **fields: Any) -> Stage:
-        sources = dict(zip(self.tensors, self.operands, strict=True))
-        require(
-            all(sources[n] == each for n, each in zip(self.tensors, self.operands, strict=True)),
-            "two shapes of one tensor",
-        )
-        read = {part.source for part in parts} | set(fields.get("summands", ()))
-        sources = {tensor: operand for tensor, operand in sources.items() if tensor in read}
-        return Stage(
-            layer=self.layer, sources=sources, result=self.result, output=self.output, parts=tuple(parts), **fields
-        )
-
-    def reshaped(self, given: tuple[int, ...], made: tuple[int, ...]) -> "Site":
-        operands = tuple(Operand(given, each.type) for each in self.operands)
-        return replace(self, operands=operands, output=Operand(made, self.output.type))
-
-    def split(self, between: Operand) -> tuple["Site", "Site"]:
-        """The sites of two stages in a row."""
-        first = replace(self, result=-self.layer, output=between)
-        return first, replace(self, tensors=(-self.layer,), operands=(between,))
-
-    def part(
-        self,
-        sweeps: tuple[Sweep, Sweep] | None = None,
-        *,
-        source: int = 0,
-        filters: range | None = None,
-        starts: Any = None,
-        weights: Any = 1,
-        bias: Any = 0,
-        rule: Requantization = _COPY,
-        factor: int = 1,
-    ) -> Part:
-        """A part that gives rule(factor x (bias + the sum of weights times inputs)), and by default a copy."""
-        height, width, channels = self.output.shape
-        rows, columns = sweeps or (Sweep(range(height)), Sweep(range(width)))
-        filters = filters or range(channels)
-        if abs(factor) < 128 // np.abs(weights).max(initial=1):  # then it needs no wider multiplier
-            weights, bias, factor = weights * factor, bias * factor, 1
-        scales = scales_of(rule, len(filters), factor)
-        depth = np.shape(weights)[1] if np.ndim(weights) == 4 else 1
-        if (scales.gains > 1).any():
-            weights = weights * scales.gains[:, None, None, None]
-        weights = np.broadcast_to(weights, (len(filters), depth, rows.ksize, columns.ksize))
-        bias = bias * scales.gains + scales.biases
-        element = self.operands[source].type
-        reach = np.abs(weights).sum(axis=(1, 2, 3)) * max(element.max, -element.min) + np.abs(bias)
-        require(reach.max() >> SUM_BITS - 1 == 0, f"sums of more than {SUM_BITS} bits")
-        starts = np.array(filters) if starts is None else np.asarray(starts)
-        fields = {"filters": filters, "starts": starts, "weights": weights, "bias": bias, "scales": scales}
-        return Part(source=self.tensors[source], rows=rows, columns=columns, **fields)
 
 
 @singledispatch
@@ -159,7 +92,7 @@ def _by_byte(tables: Integers, least: int) -> Integers:
     return np.roll(np.pad(tables, [(0, 0), (0, 256 - tables.shape[1])], "edge"), least, axis=1)
 
 
-def _looked_up(site: Site, tables: Integers, choices: Integers, least: int) -> list[Stage]:
+def looked_up(site: Site, tables: Integers, choices: Integers, least: int) -> list[Stage]:
     """Tables can differ from channel to channel. If they differ between pixels too, all those count as channels."""
     if site.output.shape[-1] % len(choices):
         shape = prod(site.output.shape) // len(choices), 1, len(choices)
@@ -171,7 +104,7 @@ def _looked_up(site: Site, tables: Integers, choices: Integers, least: int) -> l
 
 @lowered.register
 def _lookup(layer: Lookup, site: Site) -> list[Stage]:
-    return _looked_up(site, layer.tables, layer.choices, layer.least)
+    return looked_up(site, layer.tables, layer.choices, layer.least)
 
 
 @lowered.register
@@ -183,7 +116,7 @@ def _add(layer: Add, site: Site) -> list[Stage]:
     ]
     offsets, choices = np.unique(layer.offsets, return_inverse=True)
     if len(terms) == 1:
-        return _looked_up(site, requantize(terms[0] + offsets[:, None], layer.rule), choices, layer.least[0])
+        return looked_up(site, requantize(terms[0] + offsets[:, None], layer.rule), choices, layer.least[0])
     require(len(offsets) == 1, "it adds two tensors and a constant")
     site = site.reshaped(site.output.shape, site.output.shape)
     # The array only passes each byte on, so the gain and the bias go into the terms.
@@ -288,99 +221,3 @@ def _argmax(layer: Argmax, site: Site) -> list[Stage]:
     weights = np.eye(pixels, dtype=np.int64)[:, None, None, :]
     part = site.part((Sweep(range(height)), columns), starts=[0] * pixels, weights=weights)
     return [site.stage([part], argmax=True)]
-
-
-def _joined(first: Stage, second: Stage) -> Stage | None:
-    """`first` with the work of `second`, if that is a table or a max pool whose windows neither overlap nor pad."""
-    (part, *others), ahead = second.parts, first.parts[0]
-    only_picks = part.uniform and part.weights.shape[2:] == (1, 1) and part.weights.flat[0] == 1 and not part.bias.any()
-    copies = np.array_equal(part.scales.rows[:1], scales_of(_COPY, 1).rows) and part.scales.low == _COPY.low
-    if (
-        others
-        or second.summands
-        or second.argmax
-        or not (only_picks and copies)
-        or first.output != second.sources[first.result]
-    ):
-        return None
-    sweeps, sizes = (part.rows, part.columns), first.output.shape
-    if second.output.shape[-1] != sizes[-1] or (first.tables is not None and second.tables is not None):
-        return None
-    changes: dict[str, Any] = {"result": second.result, "output": second.output}
-    if second.tables is not None:
-        return replace(first, tables=second.tables, **changes) if second.output.shape == sizes else None
-    apart = all(
-        s.stride >= s.pool and s.pool_stride == 1 and s.origin == 0 and s.inputs.stop <= size
-        for s, size in zip(sweeps, sizes, strict=False)
-    )
-    if (
-        not apart
-        or len(first.parts) > 1
-        or first.summands
-        or first.argmax
-        or ahead.rows.pool * ahead.columns.pool > 1
-        or not _keeps_order(first)
-    ):
-        return None
-    rows, columns = (
-        own._replace(outputs=s.outputs, stride=own.stride * s.stride, pool=s.pool, pool_stride=own.stride)
-        for own, s in zip((ahead.rows, ahead.columns), sweeps, strict=True)
-    )
-    return (
-        replace(first, parts=(replace(ahead, rows=rows, columns=columns),), **changes)
-        if ahead.rows.stride > 0 < ahead.columns.stride
-        else None
-    )
-
-
-def _keeps_order(stage: Stage) -> bool:
-    """Whether no table of a stage falls anywhere, so that pooling ahead of it gives the same."""
-    if stage.tables is None:
-        return True
-    scales = stage.parts[0].scales
-    low, high = (
-        (scales.low, scales.high)
-        if scales.low != _COPY.low
-        else (lambda t: (t.min, t.max))(next(iter(stage.sources.values())).type)
-    )
-    results = stage.tables.view(np.int8 if stage.output.type.signed else np.uint8).astype(np.int64)
-    return bool((np.diff(results[:, np.arange(low, high + 1) % 256]) >= 0).all())
-
-
-def stages_of(graph: Graph, *, joining: bool = True) -> tuple[list[Stage], list[int]]:
-    """The stages of a model, in order, and the tensor behind each of its outputs."""
-    tensors, homes = graph.tensors, [0]
-    shape, element = graph.input.shape, graph.input.type
-    require(element.bits <= 8, f"the engine takes inputs of up to 8 bits, not {element}")
-    stages, refusals = [], []
-    if element.signed and element.bits < 8:  # the port has zeros where a byte has copies of the sign
-        homes, given = [-1 - len(graph.layers)], Operand(shape, IntType(8, False))
-        extended = (np.arange(256) - element.min) % (1 << element.bits) + element.min
-        stages += _looked_up(Site(1, (0,), (given,), homes[0], Operand(shape, element)), extended[None], FIRST, 0)
-    for number, layer in enumerate(graph.layers, 1):
-        homes.append(homes[layer.sources[0]] if isinstance(layer, Reshape) else number)
-        operands = tuple(Operand(tensors[n].shape, tensors[n].type) for n in layer.sources)
-        site = Site(
-            number,
-            tuple(homes[n] for n in layer.sources),
-            operands,
-            number,
-            Operand(layer.output.shape, layer.output.type),
-        )
-        try:
-            require(layer.output.type.bits <= 8, f"a result of {layer.output.type.bits} bits, where it holds 8")
-            if not isinstance(layer, Reshape) and all(each.type.bits <= 8 for each in operands):
-                stages += lowered(layer, site)
-        except ConvstreamError as error:
-            refusals.append(f"{layer.title} {layer.name!r} ({error})")
-    require(not refusals, f"the engine cannot run {'; '.join(refusals)}")
-    outputs = [homes[number] for number in graph.outputs]
-    readers = Counter([*outputs, *(tensor for stage in stages for tensor in stage.sources)])
-    made: dict[int, Stage] = {}
-    for stage in stages:
-        source = stage.parts[0].source
-        if joining and source in made and readers[source] == 1 and (both := _joined(made[source], stage)):
-            made = {(both.result if n == source else n): (both if n == source else each) for n, each in made.items()}
-        else:
-            made[stage.result] = stage
-    return list(made.values()), outputs

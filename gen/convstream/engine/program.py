@@ -20,6 +20,9 @@ from .timeline import Task, Unit
 from .transfers import runs_of, transfer
 
 _MOST_RUN = 1 << INSTRUCTION["last_byte"].width
+_INPUT_PACE = 1.25
+"""After each tile, its share of the input is taken in, ahead of its use. Tiles at the edges are smaller than the rest,
+so a full one needs more than an even share."""
 
 
 class Program:
@@ -63,7 +66,7 @@ class Program:
                 readers[tensor] -= 1
                 if not readers[tensor] and tensor in self._homes:
                     self.workspace.release(self._homes.pop(tensor))
-        self._receive(input_bytes)
+        self._receive(input_bytes, self._layer)
 
     def _add(self, task: Task, reads: Sequence[tuple[Space, range]], writes: Sequence[tuple[Space, range]]) -> Task:
         """Add a task, which waits for the latest task of each other unit that is in its way."""
@@ -103,8 +106,12 @@ class Program:
             return buffer
 
         last = stages[-1]
-        for box in segment.boxes():
+        boxes, head_start = list(segment.boxes()), 0
+        for done, box in enumerate(boxes, 1):
             result = buffer_of((len(stages), last.result), box)
+            if readers := [stage.layer for stage in stages if 0 in stage.sources]:
+                head_start = head_start or self._received
+                self._receive(head_start + round(_INPUT_PACE * self._input_bytes * done / len(boxes)), readers[0])
             if segment.sends:
                 self._send(self.tiler.outputs.index(last.result), result.span, box[0].stop == last.output.shape[0])
             else:
@@ -115,9 +122,8 @@ class Program:
         home, local = self._homes[tensor].start, buffer.address
         for offset, length, runs, stride in runs_of(shape, buffer.box):
             there = range(home + offset, home + offset + (runs - 1) * stride + length)
-            if tensor == 0:  # the next tile's input arrives while this one is being worked on
-                self._receive(there.stop - home)
-                self._receive(there.stop - home + len(there) // 2)
+            if tensor == 0:
+                self._receive(there.stop - home, self._layer)
             task = transfer(
                 self.plan,
                 opcode,
@@ -133,14 +139,12 @@ class Program:
             self._add(task, *(accesses if opcode == Opcode.LOAD else accesses[::-1]))
             local += runs * length
 
-    def _receive(self, stop: int) -> None:
+    def _receive(self, stop: int, layer: int) -> None:
         """Take the input's bytes up to `stop`, in whole pages, if that has not been done."""
         stop = min(ceil_div(stop, BURST_BYTES) * BURST_BYTES, self._input_bytes)
         for start in range(self._received, stop, _MOST_RUN):
             there = self._homes[0][start : min(stop, start + _MOST_RUN)]
-            self._add(
-                transfer(self.plan, Opcode.RECEIVE, self._layer, there.start, len(there)), [], [(self._memory, there)]
-            )
+            self._add(transfer(self.plan, Opcode.RECEIVE, layer, there.start, len(there)), [], [(self._memory, there)])
         self._received = max(stop, self._received)
 
     def _send(self, stream: int, span: range, ends_frame: bool) -> None:

@@ -20,7 +20,7 @@ SMALL_MEMORIES = ((1 << 15, 512), (1 << 14, 512))
 _USUAL_MEMORY = 1 << 17, 1024
 """What an engine takes if its block RAMs are not limited."""
 CONTROLLER = Resources(luts=1500, flip_flops=1200)
-"""What is kept free on a board for its memory's controller: about what LiteDRAM takes for the ULX3S's SDRAM."""
+"""What is kept free on a board for its memory's controller: LiteDRAM, or the ports of a vendor's interconnect."""
 
 
 def engines_for(budget: Budget, memory_bits: int, streams: int) -> list[EnginePlan]:

@@ -33,7 +33,19 @@ Once `status` is not 0, the engine gives no more output until it is reset:
 | 1 | The memory holds no image, or one for another core |
 | 2, 3 | A read, or a write, got an error response |
 | 4 | The image is damaged: an instruction is unknown, or would reach outside the region |
-| 5 | `memory_base` is no multiple of 256 |"""
+| 5 | `memory_base` is no multiple of 256 |
+
+### Connecting a memory controller
+
+In a LiteX SoC, give `m_axi` a port of LiteDRAM's crossbar through `LiteDRAMAXI2Native`. On an Arty, or another board
+with AMD's Memory Interface Generator (MIG):
+
+1. Generate the MIG for the board's DDR3 with its AXI4 interface, and an ID of 1 bit or more.
+2. Put an AXI SmartConnect in front of it. One slave port takes `m_axi`, at any width, and another takes whatever loads
+   the image: a processor, a DMA engine, or the JTAG to AXI Master.
+3. Clock the engine from the MIG's `ui_clk`, and reset it from `ui_clk_sync_rst`.
+4. Tie `memory_base` to the image's address on that interconnect.
+5. Wait for `init_calib_complete`, load the image, and only then send a frame."""
 
 
 def layer_macs(layer: Layer) -> int:
@@ -62,9 +74,9 @@ def _cells(row: dict[str, Any], macs: int) -> dict[str, str]:
         "Layer": row["operator"],
         "From": ",".join(map(str, row["sources"])),
         "Output": "x".join(map(str, row["shape"])),
-        " Cycles": f"{row['cycles']:,}" * runs,
+        " Cycles": f"{row['cycles']:,}" if runs else "",
         " Array": f"{row['macs'] / macs / row['cycles']:.0%}" if row["macs"] and row["cycles"] else "",
-        " Traffic": f"{row['traffic_bytes']:,}" * runs,
+        " Traffic": f"{row['traffic_bytes']:,}" if runs else "",
         "Bound": row.get("bound", ""),
         "Result": ("on chip" if row["stays_on_chip"] else "out") if runs else "",
         "Tensor": shown(row["tensor"]),
@@ -77,7 +89,8 @@ def summary(
     rows = layer_rows(graph, plan, image)
     in_logic, weight_bytes = (plan.simd - plan.dsp_simd) * plan.filters, plan.weight_rows * plan.simd * plan.lanes
     facts = model_facts(graph, given, outputs) | {
-        "array": f"{plan.simd} inputs x {plan.filters} filters" + f", of which {in_logic} in logic" * bool(in_logic),
+        "array": f"{plan.simd} inputs x {plan.filters} filters"
+        + (f", of which {in_logic} in logic" if in_logic else ""),
         "on chip": f"{plan.scratch_bytes:,} bytes of activations, {weight_bytes:,} of weights",
         "memory": f"an image of {len(image.contents):,} bytes, {image.region_bytes:,} with the workspace",
         "traffic": f"{sum(row['traffic_bytes'] for row in rows):,} bytes a frame, on a bus of {plan.memory_bits} bits",

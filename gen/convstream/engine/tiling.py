@@ -23,7 +23,7 @@ from .stages import CHANNELS, COLUMNS, ROWS, Box, Part, Stage, overlap
 from .timeline import BURST_CYCLES
 
 MOST_CHAINED = 6
-"""Longer chains compute so many rows twice that they never won, on the benchmarks' models."""
+"""Two of MobileNet's blocks. A longer chain computes ever more rows twice, and takes longer to plan."""
 ALIGNMENT = 16
 """Buffers start at multiples of this, and hazards are tracked in units of it."""
 _ROUND_TRIP = 120
@@ -170,13 +170,19 @@ class Tiler:
         sizes: dict[object, int] = {}
         names: dict[Key, list[object]] = {}
         for key, inner, (rows, columns, channels) in self._tensors(chain, tile):
-            if max(rows.longest, columns.longest * (key[0] == len(chain))) >= MOST_COUNT:
+            computed = inner or key[0] == len(chain)
+            if rows.longest >= MOST_COUNT or (computed and columns.longest >= MOST_COUNT):
                 return {}
             block = self.block(chain[key[0] - 1], chain[key[0]], channels.longest) if inner else channels.longest
             size = rows.longest * columns.longest * ceil_div(channels.longest, block or 1) * block
             changes = len(rows.spans) * len(columns.spans) * len(channels.spans) > 1
             copies = 1 + (changes and doubled > (key[0] < len(chain)))
-            names[key] = [key[0] % 2] if inner else [(key, copy) for copy in range(copies)]
+            if not inner:
+                names[key] = [(key, copy) for copy in range(copies)]
+            else:  # one that serves several tiles of channels must outlast the later stages, so it takes no turns
+                made = self._extents(chain, CHANNELS, tile[CHANNELS])[key[0] + 1, chain[key[0]].result]
+                lasts = len(channels.spans) < len(made.spans) and key[0] + 2 < len(chain)
+                names[key] = [key if lasts else key[0] % 2]
             for name in names[key]:
                 sizes[name] = max(sizes.get(name, 0), ceil_div(size, ALIGNMENT) * ALIGNMENT)
         if sum(sizes.values()) > self.plan.scratch_bytes:
@@ -239,14 +245,15 @@ class Tiler:
             run *= extents[ROWS].longest if run == shape[CHANNELS] * shape[COLUMNS] else 1
             least = plan.fetch_cycles if is_result else BURST_CYCLES
             cycles = size / max(1, run) * max(least, ceil_div(run, plan.word_bytes) * plan.word_beats)
-            busy += is_result * 2 * size / max(1, min(run, plan.fetch_words * plan.word_bytes))
+            if is_result:  # each read for a store takes a slot of two cycles from the jobs
+                busy += 2 * size / max(1, min(run, plan.fetch_words * plan.word_bytes))
             if (is_result and sends) or (tensor == 0 and chain[0] is self.stages[0]):  # a stream brings a byte a cycle
                 cycles = prod(shape) + (0 if is_result else cycles)
             elif is_result and tensor in self.outputs:
                 exposed += size
             count = max(1, prod(len(extent.spans) for extent in extents))
             hidden = len(areas[index, tensor]) > 1
-            traffic += cycles * hidden
+            traffic += cycles if hidden else 0
             exposed += cycles / count if hidden else cycles + count * _ROUND_TRIP / 2
         return Segment(
             chain, tile, areas, sends, max(busy, traffic) + _IMPERFECT_OVERLAP * min(busy, traffic) + exposed

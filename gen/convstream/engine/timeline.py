@@ -69,7 +69,7 @@ def _delays(plan: EnginePlan) -> dict[Opcode, tuple[int, int]]:
     """
     array = max(scheme.latency for _, scheme in plan.schemes) + len(plan.schemes)
     pipeline = plan.read_latency + array + plan.family.multiply_latency(SUM_BITS, MULTIPLIER_BITS + 1) + SHIFT_BITS + 21
-    widening = 2 * (plan.word_beats > 1)
+    widening = 2 if plan.word_beats > 1 else 0
     return {
         Opcode.LOAD: (LATENCY + 6, 2 + widening),
         Opcode.STORE: (plan.read_latency + 16, LATENCY + 5 + widening),

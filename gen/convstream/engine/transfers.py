@@ -75,7 +75,7 @@ def _work(
     cycles, lead = {
         Opcode.LOAD: (max(moving, BURST_CYCLES * runs + 2 * (len(words) - runs) + 1), 0),
         Opcode.STORE: (max(moving, fetching.sum()), fetching[0] - plan.fetch_cycles),
-        Opcode.RECEIVE: (sizes.sum() + _COLLECTOR_CYCLES * len(sizes), 0),
+        Opcode.RECEIVE: (max(moving, sizes.sum() + _COLLECTOR_CYCLES * len(sizes)), 0),
         Opcode.SEND: (words.sum() * plan.word_bytes, fetching[0] - plan.fetch_cycles),
     }[opcode]
     return int(cycles), int(words.sum()), int(fetches.sum()), int(lead)

@@ -11,7 +11,7 @@ from ..designs.base import Frames
 from ..designs.engine import EngineDesign
 from ..emit.manifest import Folder
 from ..engine.image import image_of
-from ..engine.lowering import stages_of
+from ..engine.staging import stages_of
 from .job import Job, Traffic, patience
 from .marking import marked, whole_frame
 from .memory import WithMemory

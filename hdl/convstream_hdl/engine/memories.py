@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ..cells import Family, Pipeline, Ram, Timed, delayed
+from ..cells.pipeline import below
 from ..labels import each
 from .plan import EnginePlan
 
@@ -83,7 +84,7 @@ class Scratchpad(wiring.Component):
         next_row = delayed(pipe.m, (address.value[bank_bits:] + 1)[: len(row)], 1, "next_row")
         start = pipe.at(address, 1)[sharing_bits:bank_bits]
         sets = range(banks >> sharing_bits)
-        rows = [delayed(pipe.m, Mux(start > n, next_row, row), 1, "row") for n in each("set", sets)]
+        rows = [delayed(pipe.m, Mux(below(start, n + 1), row, next_row), 1, "row") for n in each("set", sets)]
         return [rows[bank >> sharing_bits] for bank in range(banks)]
 
 

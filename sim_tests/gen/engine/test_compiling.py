@@ -2,18 +2,22 @@
 
 import json
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from fractions import Fraction
+from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
 
 import convstream
+from convstream.emit.manifest import Folder
 from convstream.engine.scales import scales_of
 from convstream.models.readers import read_model
 from convstream.reference import requantize
-from convstream.sim.simulation import HardwareError
+from convstream.sim.simulation import HardwareError, simulate
 from convstream.testing.cocotb import run_tests
 from convstream_hdl import ConvstreamError, Requantization
 from engines import SMALL, engine_of, residual_block
@@ -57,7 +61,7 @@ def test_verify_passes_and_names_the_layer_whose_weights_were_changed(folder, ne
     need("verilator")
     convstream.verify(folder, frames=4)
     image = folder / "network_image.bin"
-    right, design = image.read_bytes(), convstream.emit.manifest.Folder(folder).design
+    right, design = image.read_bytes(), Folder(folder).design
     start = max(start for start, layer in design.image.owners if layer == 2)
     try:
         image.write_bytes(right[:start] + bytes(byte ^ 0x55 for byte in right[start:][:4]) + right[start + 4 :])
@@ -142,3 +146,30 @@ def test_the_hardwares_scales_round_every_sum_as_the_rule_does(seed):
     assert max(multiplier, second) < 2**34
     results = np.clip([round(hardware(x)) for x in sums.tolist()], -128, 127)
     np.testing.assert_array_equal(results, requantize(sums[:, None], rule)[:, 0])
+
+
+@pytest.mark.ci
+def test_the_litex_example_joins_every_port(folder, tmp_path, need):
+    need("iverilog")
+    script = Path(__file__).parents[3] / "examples" / "litex_engine.py"
+    subprocess.run([sys.executable, script, folder, tmp_path], check=True, capture_output=True)
+    command = ["iverilog", "-Wportbind", "-tnull", "-s", "soc", tmp_path / "soc.v", folder / "network.v"]
+    assert subprocess.run(command, check=True, capture_output=True, text=True).stderr == ""
+    assert "engine_status" in (tmp_path / "csr.csv").read_text()
+
+
+HEAVY = ["mobilenet_v2_quantized_1x3x224x224.tflite", "deeplabv3_mnv2_dm05_pascal_quant.tflite"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", HEAVY)
+def test_a_large_model_equals_litert_at_the_planned_pace(name, shared, need, tmp_path):
+    need("verilator")
+    budget = {"multipliers": 156, "luts": 70_000, "block_rams": 208, "target": "ecp5"}
+    design = convstream.compile(shared / "models" / name, architecture="engine", **budget, output=tmp_path)
+    given = design.ends.input
+    inputs = np.random.default_rng(0).choice(given.quantization.values, (1, *given.shape))
+    result = simulate(Folder(tmp_path), given.to_stream(inputs).reshape(-1, *design.input.shape))
+    for tensor, ours in design.ends.results([result.frames], real=False).items():
+        np.testing.assert_array_equal(ours, litert(shared / "models" / name, inputs, tensor))
+    assert result.frame_ends[0] == pytest.approx(design.cycles_per_frame, rel=0.02)
