@@ -10,7 +10,7 @@ from convstream_hdl import Family
 from convstream_hdl.cells import Ram
 
 DSP_CELLS = {"MULT18X18D": 1, "SB_MAC16": 1, "MULT18X18": 1, "MULT9X9": 0.5}
-KINDS = [kind for kind in DRAWS if kind not in ("address")]
+KINDS = [kind for kind in DRAWS if kind != "address"]
 CASES = [
     pytest.param(kind, seed, marks=[pytest.mark.ci] * (seed >= (1 if kind == "engine" else 4)))
     for kind in KINDS
@@ -32,9 +32,9 @@ def elaborated(design, monkeypatch):
         memories.append((ram.width, ram.depth, ram.contents is not None))
         return build_ram(ram, platform)
 
-    def record_product(*arguments):
+    def record_product(*arguments, **keywords):
         inferred.append(1)
-        return multiply_add(*arguments)
+        return multiply_add(*arguments, **keywords)
 
     monkeypatch.setattr(Ram, "elaborate", record_ram)
     monkeypatch.setattr(Family, "multiply_add", record_product)

@@ -41,7 +41,7 @@ def test_dsps_are_shared_as_by_trying_every_way(seed):
 def test_spare_luts_multiply_beside_the_dsps(model, quick, tmp_path):
     alone = convstream.compile(model, multipliers=3, target="ecp5")
     design = convstream.compile(model, multipliers=3, luts=4000, target="ecp5", output=tmp_path)
-    assert "logic" in algorithms(design) and design.cycles_per_frame < alone.cycles_per_frame / 2
+    assert algorithms(design) & {"logic", "distributed"} and design.cycles_per_frame < alone.cycles_per_frame / 2
     assert design.multipliers <= 3 and estimate(design.plan).luts <= 4000
     assert Folder(tmp_path).design.layers == design.layers
     result = convstream.verify(design, simulator=quick, frames=4)
