@@ -113,7 +113,7 @@ def test_windows_are_whole_pixels_a_cycle(windows):
         ("conv", LAYER | {"windows": 2, "simd": 2, "pe": 2}, "conflicts with simd 2"),
         ("conv", LAYER | {"windows": 1, "pe": 2}, "conflicts with pe 2"),
         ("conv", LAYER | {"windows": 1, "algorithm": "winograd"}, "conflicts with algorithm winograd"),
-        ("conv", LAYER | {"windows": 1, "multipliers": 3}, "needs at least"),
+        ("conv", LAYER | {"windows": 1, "multipliers": 3, "algorithm": "paired"}, "needs at least"),
         ("conv", LAYER | {"filters": 1000, "windows": 1}, "18,000 MACs a cycle"),
         ("conv", LAYER | {"mhz": 50}, "give fps too"),
         ("conv", LAYER | {"mhz": 50, "board": "ulx3s"}, "give fps too"),
