@@ -93,7 +93,8 @@ def test_winograd_is_chosen_under_a_budget_alone():
     def algorithm(**options):
         return convstream.conv(**L1 | options, filters=16).facts()["algorithm"]
 
-    assert algorithm(multipliers=68) == algorithm(board="ulx3s") == "winograd"
+    assert algorithm(multipliers=68) == "winograd"
+    assert algorithm(board="ulx3s") == "adders"  # a whole pixel a cycle fits that chip's LUTs
     assert (
         algorithm(simd=8, pe=16) == algorithm(multipliers=68, simd=8) == algorithm(multipliers=68, stride=2) == "paired"
     )

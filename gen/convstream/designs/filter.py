@@ -167,6 +167,8 @@ def _within_budget(plan: FilterPlan, options: FilterOptions) -> FilterPlan:
         (estimate(part, budget.family) for part in (plan, filter_control(plan)) if part),
         Resources(luts=ALIGNER_LUTS if options.video else 0),
     )
+    if budget.assumes_luts:  # a default that bounds a search must not refuse a filter, which has only one size
+        size = replace(size, luts=0)
     if not budget.allows(size):
         raise ConvstreamError(f"this filter does not fit: it needs {budget.shortage(size)}")
     return plan
