@@ -78,3 +78,8 @@ def test_bad_options_get_their_cause(kind, options, cause):
         getattr(convstream, kind)(
             **SMALL, **options, **{"steps": "box:5"} if kind == "filter" else {"channels": 1, "ksize": 3}
         )
+
+
+def test_a_budget_of_no_dsp_puts_no_limit_on_a_filters_luts():
+    shape = {"height": 8, "width": 8, "channels": 3, "runtime": "kernel", "target": "ice40"}
+    assert convstream.filter("gaussian:5", **shape, multipliers=0).multipliers == 0
