@@ -37,7 +37,7 @@ class Row:
 
 
 ROWS = {
-    "resnet-8": Row("pretrainedResnet_quant.tflite", {"board": "ulx3s"}, "ECP5-85F"),
+    "resnet-8": Row("pretrainedResnet_quant.tflite", {"board": "ulx3s"}, None),
     "mnist": Row("mnist-12-int8.onnx", {"board": "icebreaker"}, "iCE40 UP5K"),
     "micro-kws": Row("micro_kws_m_static_qdq.onnx", {"multipliers": 32}, None),
 }
