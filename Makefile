@@ -18,6 +18,8 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python benchmarks/compare.py --jobs 2
+	$(BIN)/python benchmarks/filters.py
+	$(BIN)/python benchmarks/arithmetic.py
 	$(BIN)/python benchmarks/tool_speed.py
 
 clean:
