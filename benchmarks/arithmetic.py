@@ -65,10 +65,7 @@ def main() -> None:
         except ConvstreamError as error:
             sys.exit(f"error: {error}")
         print(line := page.line(cells(name, figures)), flush=True)
-        lines = {old.split("`")[1]: old for old in page.read_block(page.PAGE, "arithmetic") if old.startswith("| `")}
-        lines[name] = line
-        body = [lines[key] for key in ENTRIES if key in lines]
-        page.write_block(page.PAGE, "arithmetic", [*page.heading(HEADINGS), *body])
+        page.replace_row(page.PAGE, "arithmetic", HEADINGS, ENTRIES, line)
 
 
 if __name__ == "__main__":

@@ -31,16 +31,9 @@ def tool_versions() -> str:
     return f"Measured with finn-plus {VERSION}, {', '.join(packages)} and {verilator}."
 
 
-def page_lines(path: Path) -> dict[str, str]:
-    """The table's present lines, by the names of their rows."""
-    return {line.split("`")[1]: line for line in page.read_block(path, "compare") if line.startswith("| `")}
-
-
 def update_page(path: Path, row: Row, cells: list[str], versions: str) -> None:
     """Replace one row's line. The others stay, in the order of ROWS."""
-    lines = page_lines(path) | {row.name: page.line(cells)}
-    body = [lines[other.name] for other in ROWS if other.name in lines]
-    page.write_block(path, "compare", [*page.heading(table.HEADINGS), *body, "", versions])
+    page.replace_row(path, "compare", table.HEADINGS, (each.name for each in ROWS), page.line(cells), ["", versions])
 
 
 def compare(rows: list[Row], *, finn_only: bool, keep_finn: bool, jobs: int, path: Path) -> bool:
@@ -48,7 +41,7 @@ def compare(rows: list[Row], *, finn_only: bool, keep_finn: bool, jobs: int, pat
     versions, complete = tool_versions(), True
     for row in rows:
         print(row.name, flush=True)
-        kept = page_lines(path).get(row.name) if keep_finn else None
+        kept = page.read_rows(path, "compare").get(row.name) if keep_finn else None
         finn = table.finn_figures(kept) if kept else measure_finn(row, jobs)
         try:
             cells = table.cells(row, None if finn_only else measure_ours(row, jobs), finn)

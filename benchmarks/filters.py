@@ -96,9 +96,7 @@ def main() -> None:
             print(line := page.line(measure(name, list(range(1, arguments.seeds + 1)))), flush=True)
         except convstream.ConvstreamError as error:
             sys.exit(f"error: {error}")
-        lines = {old.split("`")[1]: old for old in page.read_block(PAGE, "filters") if old.startswith("| `")}
-        lines[name] = line
-        page.write_block(PAGE, "filters", [*page.heading(HEADINGS), *(lines[key] for key in ROWS if key in lines)])
+        page.replace_row(PAGE, "filters", HEADINGS, ROWS, line)
 
 
 if __name__ == "__main__":

@@ -138,9 +138,7 @@ def main() -> None:
             print(line := page.line(measure(name, arguments.models)), flush=True)
         except convstream.ConvstreamError as error:
             sys.exit(f"error: {error}")
-        lines = {old.split("`")[1]: old for old in page.read_block(PAGE, "networks") if old.startswith("| `")}
-        lines[name] = line
-        page.write_block(PAGE, "networks", [*page.heading(HEADINGS), *(lines[key] for key in ROWS if key in lines)])
+        page.replace_row(PAGE, "networks", HEADINGS, ROWS, line)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,19 @@ def write_block(page: Path, name: str, lines: Sequence[str]) -> None:
     page.write_text("\n".join([*before, *lines, *after, ""]), encoding="utf-8")
 
 
+def read_rows(page: Path, name: str) -> dict[str, str]:
+    """The lines of that block's table, by the name in backquotes that each starts with."""
+    return {row.split("`")[1]: row for row in read_block(page, name) if row.startswith("| `")}
+
+
+def replace_row(
+    page: Path, name: str, columns: Sequence[str], order: Iterable[str], row: str, footer: Sequence[str] = ()
+) -> None:
+    """Put the line `row` in place of the one of its name. The other rows that `order` names stay, in that order."""
+    rows = read_rows(page, name) | {row.split("`")[1]: row}
+    write_block(page, name, [*heading(columns), *(rows[key] for key in order if key in rows), *footer])
+
+
 def _split(page: Path, name: str) -> tuple[list[str], list[str], list[str]]:
     lines = page.read_text(encoding="utf-8").splitlines()
     start, stop = lines.index(f"<!-- {name} -->") + 1, lines.index(f"<!-- /{name} -->")
