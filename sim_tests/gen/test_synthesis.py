@@ -8,7 +8,7 @@ import pytest
 
 import convstream
 from convstream import cli, tools
-from convstream.synthesis import Sources, flow, measure, synth
+from convstream.synthesis import Sources, flow, measure, routing, synth
 from convstream_hdl.errors import ConvstreamError
 
 # One block RAM, one multiplier and a 20-bit sum: the path from the ROM to the sum is the longest.
@@ -82,6 +82,7 @@ def test_results_are_cached_by_content(folder, monkeypatch):
         raise ConvstreamError(f"ran {name}")
 
     monkeypatch.setattr(flow, "yowasp", refuse)
+    monkeypatch.setattr(routing, "yowasp", refuse)
     (folder / "stimulus.hex").write_text("00\n")
     assert synth(folder) == report
     with pytest.raises(ConvstreamError, match="ran nextpnr"):

@@ -15,6 +15,7 @@ from convstream_hdl.cells.family import SHAPES_18K
 
 from ..resources import Resources
 from . import ecp5_ram
+from .ecp5_fabric import PARTS, Ecp5Fabric
 from .pins import bus, pins
 from .pll import Pll, PllSetting
 from .vendor import GLOBAL_RESET_MODEL, CellLibrary, ClockLimit, NetlistCell, RamCell, Router, VendorFamily
@@ -98,6 +99,7 @@ class Ecp5(VendorFamily):
 
     typical_chip = Resources(luts=83640, flip_flops=83640, block_rams=208, dsps=156)  # LFE5U-85F
     assumed_mhz = 100.0
+    routable = {"LUTs": 0.72, "flip-flops": 0.88}  # with convstream's placer
     has_lut_ram = True
     ram_cells = (RamCell(4, {16: 4}, luts=6), RamCell(128, SHAPES_18K, block_rams=1, enable_bits=9))
 
@@ -161,6 +163,9 @@ class Ecp5(VendorFamily):
     def clock_limit(self, cell: NetlistCell) -> ClockLimit | None:
         is_block_ram = cell["type"] in self.cell_costs["block_rams"]
         return ClockLimit(_BLOCK_RAM_MHZ, "the block RAMs' shortest clock pulse") if is_block_ram else None
+
+    def fabric(self, options: Sequence[str]) -> Ecp5Fabric | None:
+        return next((Ecp5Fabric(PARTS[option]) for option in options if option in PARTS), None)
 
     def models(self) -> dict[str, str]:
         return {"MULT18X18D": _MODEL, "DP16KD": ecp5_ram.MODEL}

@@ -1,6 +1,6 @@
 """What convstream knows about a vendor's FPGA family. Each family is one subclass, in a module of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from math import ceil
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from convstream_hdl.cells import Family
 
 from ..resources import Resources
+from .fabric import Fabric
 from .pll import Pll
 
 NetlistCell = Mapping[str, Any]
@@ -89,6 +90,8 @@ class VendorFamily(Family):
     """The bits that each operand, and the product, must have for synthesis to infer a DSP."""
     spare_dsps: ClassVar[int] = 0
     """The DSPs that a plan must leave free for the rest to be placed."""
+    routable: ClassVar[Mapping[str, float]] = {"LUTs": 0.6, "flip-flops": 0.8}
+    """The share of a chip's LUTs, and of its flip-flops, up to which products in logic are added for speed."""
     shift_register_luts: ClassVar[bool] = False
     """Whether synthesis turns a chain of registers without reset into one LUT."""
 
@@ -133,6 +136,10 @@ class VendorFamily(Family):
     def for_router(self, cell: NetlistCell) -> NetlistCell:
         """`cell`, or an equivalent that the router handles better."""
         return cell
+
+    def fabric(self, options: Sequence[str]) -> Fabric | None:
+        """The chip that nextpnr's `options` choose, for convstream's own placer. None if that does not know it."""
+        return None
 
     def is_untimed(self, cell: NetlistCell) -> bool:
         """Whether `cell` hides a delay from the router, whose clock then means nothing."""

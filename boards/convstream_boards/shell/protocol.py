@@ -51,17 +51,20 @@ REPORT_BITS = CYCLE_BITS + SUM_BITS
 """The report on a replay holds the cycles in its low bits, and the sum above them."""
 
 
-def output_bytes(outputs: Sequence[Framing]) -> int:
-    """The bytes that a beat of any of a design's outputs takes on the line."""
-    return max(framing.port_bits for framing in outputs) // 8 + (len(outputs) > 1)
+def output_bytes(outputs: Sequence[Framing], tagged: bool = False) -> int:
+    """The bytes that a beat of any of a design's outputs takes on the line. An engine's is always `tagged`."""
+    return max(framing.port_bits for framing in outputs) // 8 + (tagged or len(outputs) > 1)
 
 
-def link_frame_rate(source: Framing, outputs: Sequence[Framing], baud: int = BAUD) -> float:
+def link_frame_rate(source: Framing, outputs: Sequence[Framing], baud: int = BAUD, tagged: bool = False) -> float:
     """The most frames a second that the line carries, for a design with these input and output streams.
 
     A byte takes ten bits. One in 256 is escaped, and each CHUNK going one way brings a credit of two bytes the other.
     """
-    sizes = source.beats * source.port_bits // 8, sum(framing.beats for framing in outputs) * output_bytes(outputs)
+    sizes = (
+        source.beats * source.port_bits // 8,
+        sum(framing.beats for framing in outputs) * output_bytes(outputs, tagged),
+    )
     return baud / 10 / (max(sizes) * (1 + 1 / 256) + min(sizes) * 2 / CHUNK)
 
 

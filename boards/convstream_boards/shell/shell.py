@@ -1,5 +1,6 @@
 """A generated design behind the serial link."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from amaranth import (
@@ -17,7 +18,7 @@ from amaranth import (
 )
 from amaranth.lib import stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Member, Out
 
 from convstream_hdl.cells import Family
 from convstream_hdl.edge.ports import Ports, Stream
@@ -39,6 +40,7 @@ class Shell(wiring.Component):
 
     The design is the Verilog module `top`, with these `ports`. It runs on `core_clk`, which is no slower than the
     link's clock, and is reset while `locked` is low. The Replayer is there if `replay_on` gives a family for its RAM.
+    `pins` are more ports of the design, which become the shell's own.
     """
 
     core_clk: Signal
@@ -46,8 +48,17 @@ class Shell(wiring.Component):
     rx: Signal
     tx: Signal
 
-    def __init__(self, top: str, ports: Ports, *, identity: bytes, bit_cycles: int, replay_on: Family | None) -> None:
-        self.top, self.ports, self.replay_on = top, ports, replay_on
+    def __init__(
+        self,
+        top: str,
+        ports: Ports,
+        *,
+        identity: bytes,
+        bit_cycles: int,
+        replay_on: Family | None,
+        pins: Mapping[str, Member] | None = None,
+    ) -> None:
+        self.top, self.ports, self.replay_on, self.pins = top, ports, replay_on, pins or {}
         self.link = SerialLink(
             in_bytes=ports.inputs[0].framing.port_bits // 8,
             out_bytes=output_bytes([each.framing for each in ports.outputs]),
@@ -55,7 +66,7 @@ class Shell(wiring.Component):
             bit_cycles=bit_cycles,
             replays=replay_on is not None,
         )
-        super().__init__({"core_clk": In(1), "locked": In(1), "rx": In(1, init=1), "tx": Out(1, init=1)})
+        super().__init__({"core_clk": In(1), "locked": In(1), "rx": In(1, init=1), "tx": Out(1, init=1), **self.pins})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -70,7 +81,8 @@ class Shell(wiring.Component):
             wiring.connect(m, source, crossing.i)
             return crossing.o
 
-        m.submodules.design = design = DomainRenamer("core")(_Design(self.top, self.ports))
+        passed = [("i" if member.flow == In else "o", name, getattr(self, name)) for name, member in self.pins.items()]
+        m.submodules.design = design = DomainRenamer("core")(_Design(self.top, self.ports, passed))
         inward, outward = cross("inward", link.o, to_core=True), list(design.o)
         if self.replay_on is not None:
             replayer = Replayer(self.ports.inputs[0].framing, self.ports.outputs[0].framing, self.replay_on)
@@ -107,8 +119,8 @@ class _Design(wiring.Component):
     i: stream.Interface
     o: list[stream.Interface]
 
-    def __init__(self, top: str, ports: Ports) -> None:
-        self.top, self.ports = top, ports
+    def __init__(self, top: str, ports: Ports, passed: list[Any]) -> None:
+        self.top, self.ports, self.passed = top, ports, passed
         super().__init__({"i": In(stream.Signature(ports.inputs[0].framing.port_bits))})
         self.stages = [Stage(stream.Signature(each.framing.port_bits)) for each in ports.outputs]
         self.o = [stage.o for stage in self.stages]
@@ -122,7 +134,7 @@ class _Design(wiring.Component):
             m.submodules[f"output_{port.member}"] = stage
             streams[port.member] = stage.i
         markers = _markers(m, self.ports.inputs[0], entry.o)
-        pins: list[Any] = []
+        pins = list(self.passed)
         for pin in self.ports.pins:
             if pin.path[0] in streams:
                 pins.append(("i" if pin.is_input else "o", pin.name, getattr(streams[pin.path[0]], pin.path[1])))

@@ -6,6 +6,7 @@ from amaranth import ClockSignal, Elaboratable, Instance, Module, ResetSignal, S
 from amaranth.lib import io
 
 from ..families.pll import Pll, PllSetting
+from .sdram import sdram_buffers
 
 CORE_CLOCK = "core_clock"
 """The name of the top level's wire that clocks the design."""
@@ -15,10 +16,13 @@ class BoardTop(Elaboratable):
     """The Verilog module `shell` on the platform's clock, reset and first UART.
 
     With a `pll`, its design runs at the clock of that one's `setting`. Without, it runs on the platform's clock too.
+    With `sdram`, the shell has the pins of the platform's SDRAM as well.
     """
 
-    def __init__(self, shell: str, pll: Pll | None = None, setting: PllSetting | None = None) -> None:
-        self.shell, self.pll, self.setting = shell, pll, setting
+    def __init__(
+        self, shell: str, pll: Pll | None = None, setting: PllSetting | None = None, *, sdram: bool = False
+    ) -> None:
+        self.shell, self.pll, self.setting, self.sdram = shell, pll, setting, sdram
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -36,6 +40,7 @@ class BoardTop(Elaboratable):
             m.d.comb += [core_clock.eq(ClockSignal()), locked.eq(1)]
         m.submodules.shell = Instance(
             self.shell,
+            *(sdram_buffers(m, platform, core_clock) if self.sdram else ()),
             i_clk=ClockSignal(),
             i_rst=ResetSignal(allow_reset_less=True),
             i_core_clk=core_clock,

@@ -14,7 +14,7 @@ from convstream_boards.families import FAMILIES, vendor_family
 from convstream_boards.shell import bit_cycles
 from convstream_boards.shell.protocol import BAUD, link_frame_rate
 from convstream_hdl.cells import GENERIC
-from convstream_hdl.errors import ConvstreamError, check_int
+from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
 from ..designs import Design
 from ..emit.manifest import Folder, FolderSource, opened
@@ -23,9 +23,10 @@ from ..estimate.memories import memory_terms
 from ..files import PathLike, reading
 from ..options import Help
 from ..synthesis.flow import MAX_SEED
+from ..synthesis.routing import PLACERS, Placer, Stages
 from . import flows
 from .clocking import Clocking
-from .routing import Stages
+from .engines import check_engine, clock_range
 from .wrapping import identity, only_input, wrapped_sources
 
 RECORD = "build.json"
@@ -93,6 +94,7 @@ def build(
     baud: Annotated[int, "The serial link's rate."] = BAUD,
     replay: Annotated[bool, "Store a frame for `run --repeat`, if there is room."] = True,
     seed: Annotated[int, "For placement."] = 1,
+    placer: Placer = "auto",
     program: Annotated[bool, "Load the bitstream with the board's programmer."] = False,
     progress: Stages | None = None,
 ) -> Build:
@@ -106,12 +108,14 @@ def build(
     cycles, family = bit_cycles(board.mhz, baud), vendor_family(board.family)
     open_tools = family.bitstream_suffix is not None
     check_int("seed", seed, 1, MAX_SEED)
+    check_choice("placer", placer, PLACERS)
     if program and not open_tools:
         raise ConvstreamError(
             f"the {board.name} needs {family.vendor_tool}: build without program, then run its script"
         )
-    if seed != 1 and not open_tools:
-        raise ConvstreamError(f"seed is for nextpnr, but {family.vendor_tool} places designs for the {board.name}")
+    if (seed, placer) != (1, "auto") and not open_tools:
+        option = "placer" if seed == 1 else "seed"
+        raise ConvstreamError(f"{option} is for nextpnr, but {family.vendor_tool} places designs for the {board.name}")
     if output is None and isinstance(folder, Design) and folder.folder is None:
         raise ConvstreamError("the design has no folder to build in: give an output")
     with opened(folder) as stored:
@@ -122,9 +126,13 @@ def build(
             flows.check_fit(board, flows.against(board, Resources(dsps=stored.manifest.get("multipliers", 0))))
         earlier = _generated(target)
         clock = Clocking.on(board, mhz)
+        if stored.memory:
+            check_engine(stored, board)
+            clock, replay = clock if mhz else clock.within(*clock_range(None)), False
         replay = replay and _may_replay(stored, board)
         while True:
-            top = flows.TopLevel(board, stored.top, wrapped_sources(stored, cycles, replay=replay), clock)
+            sources = wrapped_sources(stored, cycles, replay=replay, mhz=mhz)
+            top = flows.TopLevel(board, stored.top, sources, clock, sdram=bool(stored.memory), placer=placer)
             try:
                 product = flows.bitstream(top, seed, progress) if open_tools else flows.vendor_project(top)
                 break
@@ -134,7 +142,10 @@ def build(
                 replay = False
         record = {"format": FORMAT, "board": board.name, "baud": baud, "identity": identity(stored).hex()}
         core_fps = product.mhz * 1e6 / stored.cycles_per_frame
-        fps = min(core_fps, link_frame_rate(only_input(stored), list(stored.outputs.values()), baud))
+        fps = min(
+            core_fps,
+            link_frame_rate(only_input(stored), list(stored.outputs.values()), baud, tagged=bool(stored.memory)),
+        )
     max_mhz, limited_by = product.limit or (None, None)
     record |= {"file": product.main, "mhz": product.mhz, "max_mhz": max_mhz, "used": product.used, "replays": replay}
     record["generated"] = {file: digest(content) for file, content in product.files.items()}

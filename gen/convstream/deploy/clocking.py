@@ -1,6 +1,6 @@
 """Choosing the clock of a design on a board."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from convstream_boards import Board
 from convstream_boards.families import vendor_family
@@ -42,6 +42,10 @@ class Clocking:
             others = f", or from {settings[-1].mhz:.5g} to {settings[0].mhz:.5g} through its PLL" if settings else ""
             raise ConvstreamError(f"mhz is {mhz:g}, but the {board.name} runs a design at {board.mhz:g} MHz{others}")
         return cls(board, pll, settings, _fastest(settings, mhz * (1 + _ROUNDING)))
+
+    def within(self, least_mhz: float, most_mhz: float) -> "Clocking":
+        """The same, with only the settings in this range."""
+        return replace(self, settings=[each for each in self.settings if least_mhz <= each.mhz <= most_mhz])
 
     @property
     def oscillator(self) -> "Clocking":

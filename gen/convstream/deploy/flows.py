@@ -16,12 +16,14 @@ from ..storage import cached, scratch_folder
 from ..synthesis import Sources, SynthReport, measure
 from ..synthesis.flow import read_netlist, utilisation
 from ..synthesis.names import Module
+from ..synthesis.routing import Routed, Stages, own_fabric, route
 from ..synthesis.timing import least_limit, sdf_options
 from ..tools import yowasp, yowasp_version
 from .clocking import Clocking
-from .routing import SEEDS_TO_TRY, Routed, Stages, route
 from .wrapping import shell_name
 
+SEEDS_TO_TRY = 4
+"""A design that no route finishes with this many seeds is taken to be too full."""
 _SMALLER = "lower simd, pe or multipliers, or generate it with this board as its budget"
 _ADVICE = {
     "block RAMs": "store less (narrower frames, fewer channels or filters, narrower types), or take a larger board",
@@ -41,6 +43,8 @@ class TopLevel:
     top: str
     sources: dict[str, bytes]
     clocking: Clocking
+    sdram: bool = False
+    placer: str = "auto"
 
     @property
     def name(self) -> str:
@@ -56,7 +60,7 @@ class TopLevel:
         platform = self.board.new_platform()
         for file, content in self.sources.items():
             platform.add_file(file, content)
-        top = BoardTop(shell_name(self.top), self.clocking.pll, self.clocking.initial)
+        top = BoardTop(shell_name(self.top), self.clocking.pll, self.clocking.initial, sdram=self.sdram)
         plan = platform.prepare(top, self.name, emit_src=False, **self.family.project_overrides)
         return {file: text if isinstance(text, bytes) else text.encode() for file, text in plan.files.items()}
 
@@ -131,7 +135,7 @@ def bitstream(top: TopLevel, seed: int, progress: Stages | None = None) -> Produ
 
     _, *commands = json.loads(top.files[f"build_{top.name}.json"])["commands"]
     router, packer = family.bitstream_commands(*commands)
-    routed = _routed(top, router, module, seed, progress)
+    routed = _routed(top, router, module, report.luts, seed, progress)
     log = routed.folder / f"{top.name}.tim"
     core = [mhz for name, mhz in routed.clocks.items() if CORE_CLOCK in name or not clocking.pll]
     limit = least_limit(round(min(core), 2), family, module, routed.folder)
@@ -159,14 +163,15 @@ def bitstream(top: TopLevel, seed: int, progress: Stages | None = None) -> Produ
     return Product({main: _packed(packer, file, text, main)}, main, mhz, used, limit, log)
 
 
-def _routed(top: TopLevel, router: list[str], module: Module, first_seed: int, progress: Stages) -> Routed:
+def _routed(top: TopLevel, router: list[str], module: Module, luts: int, first_seed: int, progress: Stages) -> Routed:
     """The first route that finishes, of a few seeds."""
     inputs = {file: top.files[file] for word in router if (file := word.rpartition("=")[2]) in top.files}
     inputs[router[router.index("--json") + 1]] = json.dumps({"modules": {top.name: module}}).encode()
     goal = top.family.goal_mhz if top.clocking.pll else top.board.mhz
     command = [*router, "--freq", f"{goal:g}", *sdf_options(top.family)]
+    fabric = own_fabric(top.placer, top.family, command, luts)
     for seed in range(first_seed, first_seed + SEEDS_TO_TRY):
-        routed = route(command, inputs, seed, progress)
+        routed = route(command, inputs, seed, fabric, progress)
         if routed.failure is None:
             return routed
         log = routed.folder / f"{top.name}.tim"

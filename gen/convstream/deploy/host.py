@@ -18,6 +18,7 @@ from ..designs.base import Frames
 from ..emit.manifest import Folder
 from ..estimate.budget import check_rate
 from ..sim.job import Progress
+from .engines import check_engine, run_engine
 from .link import BITS_TO_DRAIN, Link, LinkError
 from .wrapping import identity, only_input
 
@@ -71,6 +72,10 @@ def run_on_board(
     framing, outputs = only_input(folder), list(folder.outputs.values())
     check_int("baud", baud, 300, 12_000_000)
     timeout = check_rate("timeout", timeout)
+    if folder.memory:
+        check_engine(folder)
+        if repeat is not None:
+            raise ConvstreamError("an engine's bitstream cannot replay a frame, so it takes no repeat")
     if repeat is not None:
         counted = (1 << p.CYCLE_BITS) // folder.cycles_per_frame - MOST_SILENT_FRAMES
         check_int("repeat", repeat, 1, min(1 << p.REPEAT_BITS, max(1, counted)))
@@ -84,6 +89,9 @@ def run_on_board(
     with _opened(port, baud, timeout) as device:
         link = Link(device, design, timeout)
         link.greet()
+        if folder.memory:
+            beats = run_engine(link, folder, data, shape[0], patience, progress)
+            return BoardRun(_sorted_by_output(beats if len(outputs) > 1 else beats[:, 1:], outputs), None)
         beats = np.frombuffer(link.exchange(data, shape[0] * shape[1], patience, progress), np.uint8).reshape(shape)
         if repeat is not None:
             cycles, total = link.replay(repeat, patience + repeat * seconds_a_frame)

@@ -10,12 +10,11 @@ from convstream_hdl import ConvstreamError, Framing
 from ..emit.manifest import Folder
 from ..emit.overwrite import digest
 from ..emit.verilog import convert
+from .engines import engine_identity, engine_sources
 
 
 def only_input(folder: Folder) -> Framing:
     """The design's one input stream."""
-    if folder.memory:
-        raise ConvstreamError("an engine needs a memory controller: use it in a top level of your own")
     if folder.input is None or folder.side_inputs:
         raise ConvstreamError(
             f"the serial link feeds one input stream, but this design has {len(folder.ports.inputs)}: "
@@ -26,6 +25,8 @@ def only_input(folder: Folder) -> Framing:
 
 def identity(folder: Folder) -> bytes:
     """Changes with the Verilog, the weights, the layout of the streams and the protocol."""
+    if folder.memory:
+        return engine_identity(folder)
     contents = {name: digest(content) for name, content in folder.read("files", "data_files").items()}
     facts = [protocol.VERSION, contents, folder.manifest["input"], folder.manifest["output"]]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).digest()[: protocol.IDENTITY_BYTES]
@@ -35,9 +36,11 @@ def shell_name(top: str) -> str:
     return f"{top}_shell"
 
 
-def wrapped_sources(folder: Folder, bit_cycles: int, *, replay: bool) -> dict[str, bytes]:
+def wrapped_sources(folder: Folder, bit_cycles: int, *, replay: bool, mhz: float | None = None) -> dict[str, bytes]:
     """The folder's sources, and the module `shell_name`, which has the ports of a `Shell`."""
     only_input(folder)
+    if folder.memory:
+        return engine_sources(folder, shell_name(folder.top), bit_cycles, mhz)
     replay_on = FAMILIES[folder.manifest["target"]] if replay else None
     shell = Shell(folder.top, folder.ports, identity=identity(folder), bit_cycles=bit_cycles, replay_on=replay_on)
     verilog, _ = convert(shell, shell_name(folder.top))

@@ -5,13 +5,12 @@ from dataclasses import fields
 from functools import cached_property
 from typing import Any, Self
 
-from convstream_boards.families import family_for
 from convstream_hdl import ConvstreamError, Framing, IntType
 from convstream_hdl.engine import Engine, EnginePlan
 from convstream_hdl.engine.plan import USUAL_STREAMS
 
 from ..engine.image import Image, image_of
-from ..engine.sizing import engines_for
+from ..engine.sizing import engine_family, engines_for
 from ..engine.summary import NOTES, layer_macs, layer_rows, summary
 from ..estimate import Budget
 from ..models.graph import Graph, Tensor
@@ -78,7 +77,7 @@ class EngineDesign(ModelDesign):
     @classmethod
     def from_stored(cls, **stored: Any) -> Any:
         options, request = cls._take_options(stored), stored.pop("request", {})
-        plan = EnginePlan(**stored.pop("engine"), family=family_for(options.target or "generic"))
+        plan = EnginePlan(**stored.pop("engine"), family=engine_family(options.target or "generic"))
         return cls(restored(**stored), plan, request, options)
 
     @cached_property

@@ -28,6 +28,8 @@ from .options import BudgetOptions, Name, StreamOptions
 
 USUAL_MULTIPLIERS = 32
 """The budget of a model that is given none, unless it needs more."""
+_ENGINE_CLOCK_SHARE = 2 / 3
+"""On a board an engine runs at its memory controller's 100 MHz or so, where a full pipeline reaches about 150."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +52,7 @@ class CompileOptions(StreamOptions, BudgetOptions):
     mean: Mean = None
     std: Std = None
     architecture: Annotated[
-        str, "pipeline (all weights on chip), engine (in external memory), or auto: a pipeline if that fits."
+        str, "pipeline (all weights on chip), engine (in external memory), or auto: the faster that fits."
     ] = "auto"
     memory_bits: Annotated[int | None, Help("The width of the engine's AXI4 bus.", default="the board's, or 64")] = None
     name: Name = MODEL_NAME
@@ -137,9 +139,9 @@ def compile_model(options: CompileOptions) -> ModelDesign:
             return engine().compiled()
         except ConvstreamError as error:
             raise ConvstreamError(f"{misfit}. Nor will an engine do: {error}") from None
-    # On a board, a pipeline that fits is kept: it needs no memory controller, and no image to load.
+    to_beat = int(pipeline.cycles_per_frame * (_ENGINE_CLOCK_SHARE if budget.board else 1))
     with suppress(ConvstreamError):  # an engine that does not fit, or cannot run the model, is no rival
-        if budget.fps is None and budget.board is None and (rival := engine()).beats(pipeline.cycles_per_frame):
+        if budget.fps is None and (rival := engine()).beats(to_beat):
             return rival
     return pipeline
 

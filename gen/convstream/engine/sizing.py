@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from convstream_boards import Resources
 from convstream_boards.families import family_for
-from convstream_hdl import ConvstreamError
+from convstream_hdl import ConvstreamError, Family
 from convstream_hdl.engine import EnginePlan
 
 from ..estimate import Budget, estimate
@@ -21,6 +21,11 @@ _USUAL_MEMORY = 1 << 17, 1024
 """What an engine takes if its block RAMs are not limited."""
 CONTROLLER = Resources(luts=1500, flip_flops=1200)
 """What is kept free on a board for its memory's controller: LiteDRAM, or the ports of a vendor's interconnect."""
+
+
+def engine_family(target: str) -> Family:
+    """An engine is made as large as its chip allows, so its wires are long."""
+    return replace(family_for(target), long_wires=True)
 
 
 def engines_for(budget: Budget, memory_bits: int, streams: int) -> list[EnginePlan]:
@@ -41,7 +46,7 @@ def engines_for(budget: Budget, memory_bits: int, streams: int) -> list[EnginePl
 def _with_most_dsps(budget: Budget, simd: int, lanes: int, memory_bits: int, streams: int) -> EnginePlan:
     """The array with as many of its inputs in DSPs as can be. Only a limit on LUTs allows the rest to be in logic."""
     sizes = {"simd": simd, "lanes": lanes, "memory_bits": memory_bits, "streams": streams}
-    plan = EnginePlan(**sizes, dsp_simd=simd, scratch_bytes=_USUAL_MEMORY[0], family=family_for(budget.target))
+    plan = EnginePlan(**sizes, dsp_simd=simd, scratch_bytes=_USUAL_MEMORY[0], family=engine_family(budget.target))
     while plan.dsp_simd and plan.multipliers > budget.most_multipliers and (budget.luts or budget.board):
         plan = replace(plan, dsp_simd=max(0, plan.dsp_simd - 2))  # products in logic come in pairs
     return plan

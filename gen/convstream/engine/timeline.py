@@ -68,13 +68,13 @@ def _delays(plan: EnginePlan) -> dict[Opcode, tuple[int, int]]:
     They count the registers on each way through the hardware.
     """
     array = max(scheme.latency for _, scheme in plan.schemes) + len(plan.schemes)
-    pipeline = plan.read_latency + array + plan.family.multiply_latency(SUM_BITS, MULTIPLIER_BITS + 1) + SHIFT_BITS + 21
+    pipeline = plan.read_latency + array + plan.family.multiply_latency(SUM_BITS, MULTIPLIER_BITS + 1) + SHIFT_BITS + 23
     widening = 2 if plan.word_beats > 1 else 0
     return {
         Opcode.LOAD: (LATENCY + 6, 2 + widening),
-        Opcode.STORE: (plan.read_latency + 16, LATENCY + 5 + widening),
+        Opcode.STORE: (plan.fetch_latency + 16, LATENCY + 5 + widening),
         Opcode.RECEIVE: (8, LATENCY + 14 + widening),
-        Opcode.SEND: (plan.read_latency + 8, 0),
+        Opcode.SEND: (plan.fetch_latency + 8, 0),
         Opcode.RUN: (2, pipeline),
         Opcode.END: (0, 0),
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from math import isfinite
+from math import inf, isfinite
 from numbers import Real
 
 from convstream_boards import Board, Resources, board_for
@@ -19,8 +19,8 @@ from .model import estimate
 MAX_CELLS = 10**8
 """More LUTs or block RAMs than any chip has."""
 
-ROUTABLE = {"LUTs": 0.6, "flip-flops": 0.8}
-"""The share of a chip's LUTs, and of its flip-flops, up to which products in logic are added for speed."""
+_ASSUMED_LUT_SHARE = 0.6
+"""With no DSP and no other limit, a design takes up to this share of a typical chip's LUTs, which any router can do."""
 _SURE_SHARE = 0.7
 """No family's estimate of a scheme is less than this share of the scheme's own rough count of LUTs."""
 _PRICE_STEP = 1.25
@@ -110,7 +110,7 @@ class Budget:
             "assumes_luts": multipliers == 0 and board is None and luts is None,
         }
         if fields["assumes_luts"]:
-            fields["luts"] = round(ROUTABLE["LUTs"] * vendor_family(family).typical_chip.luts)
+            fields["luts"] = round(_ASSUMED_LUT_SHARE * vendor_family(family).typical_chip.luts)
         for name, value in fields.items():
             object.__setattr__(self, name, value)
 
@@ -142,8 +142,16 @@ class Budget:
         """Whether a design leaves the board's chip the room that dense arithmetic in logic needs to be routed."""
         if self.board is None:
             return True
-        loads = vendor_family(self.family).logic_load(design, self.board.capacity)
-        return all(share <= ROUTABLE.get(what, ROUTABLE["LUTs"]) for what, share in loads.items())
+        family = vendor_family(self.family)
+        loads = family.logic_load(design, self.board.capacity)
+        return all(share <= family.routable.get(what, family.routable["LUTs"]) for what, share in loads.items())
+
+    @property
+    def routable_luts(self) -> float:
+        """The most LUTs that a plan with products in logic may take."""
+        return self.luts or (
+            self.board.capacity.luts * vendor_family(self.family).routable["LUTs"] if self.board else inf
+        )
 
     def frame_rate(self, cycles: int) -> float:
         return self.mhz * 1e6 / cycles

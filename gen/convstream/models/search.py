@@ -3,14 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
-from math import inf
 
 from convstream_boards import Resources
 from convstream_hdl import ConvstreamError
 from convstream_hdl.network import NetworkPlan
 
 from ..estimate import Budget, estimate
-from ..estimate.budget import ROUTABLE, area, block_ram_prices
+from ..estimate.budget import area, block_ram_prices
 from .misfit import misfit
 from .planner import LOGIC, OBJECTIVES, Choice, Planner
 
@@ -39,7 +38,6 @@ class _Search:
         self.planner, self.budget = planner, budget
         self.prices = block_ram_prices(budget.family)
         self.slowest = Choice(planner.slowest, OBJECTIVES[0], self.prices[0])
-        self._most_luts = budget.luts or (budget.board.capacity.luts * ROUTABLE["LUTs"] if budget.board else inf)
         self.objectives = [OBJECTIVES[0]]
         """What the search for speed lets layers minimize. Each must beat the best of those before it."""
         if budget.limits_size:
@@ -93,7 +91,9 @@ class _Search:
 
         def priced(luts_per_block_ram: int) -> Choice | None:
             if minimize == LOGIC:
-                return self.planner.shared(Choice(period, OBJECTIVES[-1], luts_per_block_ram), most, self._most_luts)
+                return self.planner.shared(
+                    Choice(period, OBJECTIVES[-1], luts_per_block_ram), most, budget.routable_luts
+                )
             plan = self.planner.at(*(choice := Choice(period, minimize, luts_per_block_ram)))
             in_logic = 0 if budget.limits_size or plan is None else plan.multipliers_in_logic
             return choice if plan and plan.multipliers + in_logic <= most else None

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from convstream_boards.families import VENDOR_FAMILIES
-from convstream_boards.families.vendor import Router, VendorFamily
+from convstream_boards.families.vendor import VendorFamily
 from convstream_hdl.errors import ConvstreamError, check_choice, check_int
 
 from ..storage import cached
@@ -19,11 +19,14 @@ from ..tools import ToolError, yowasp, yowasp_version
 from .harness import register_ports
 from .names import Module, Names, numbered
 from .report import Route, SynthReport
+from .routing import PLACERS, Routed, own_fabric
+from .routing import route as run_router
 from .timing import least_limit, sdf_options
 
 MAX_SEED = 2**31 - 1
 """A seed is kept within a signed 32-bit integer."""
 MAX_JOBS = 256
+_LOG = "nextpnr.log"
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,16 @@ def measure(
     route: bool = True,
     flags: Sequence[str] = (),
     jobs: int = 1,
+    placer: str = "auto",
 ) -> SynthReport:
     """Synthesize `sources`, then route them once for each seed, `jobs` at a time, if the family has a router.
 
-    `flags` are added to the family's Yosys `synth_*` command. Every step is cached.
+    `flags` are added to the family's Yosys `synth_*` command. `placer` is one of PLACERS. Every step is cached.
     """
     vendor = VENDOR_FAMILIES[check_choice("family", family, VENDOR_FAMILIES)]
     seeds = list(dict.fromkeys(check_int("seed", seed, 1, MAX_SEED) for seed in seeds))
     jobs = check_int("jobs", jobs, 1, MAX_JOBS)
+    check_choice("placer", placer, PLACERS)
     for flag in flags:
         if not re.fullmatch(r"[\w-]+", flag):
             raise ConvstreamError(f"a Yosys flag must be one word, like -nowidelut, not {flag!r}")
@@ -79,10 +84,12 @@ def measure(
     untimed: tuple[str, ...] = ()
     if router:
         module = register_ports(read_netlist(folder), sources.clock, router)
-        netlist = json.dumps({"modules": {"top": numbered(module)}}).encode()
-        names = Names(module, vendor)
+        inputs = {"netlist.json": json.dumps({"modules": {"top": numbered(module)}}).encode()}
+        command = [router.tool, *router.options, *sdf_options(vendor), "--json", *inputs, "--log", _LOG]
+        names, fabric = Names(module, vendor), own_fabric(placer, vendor, command, vendor.count(cells).luts)
         with ThreadPoolExecutor(jobs) as pool:
-            routes = tuple(pool.map(lambda seed: _route(netlist, module, names, vendor, router, seed), seeds))
+            runs = zip(seeds, pool.map(lambda seed: run_router(command, inputs, seed, fabric), seeds), strict=True)
+            routes = tuple(_route(routed, module, names, vendor, seed) for seed, routed in runs)
         untimed = tuple(
             names.label(name, cell) or name for name, cell in module["cells"].items() if vendor.is_untimed(cell)
         )
@@ -134,29 +141,17 @@ def read_netlist(folder: Path) -> Module:
     return json.loads(gzip.decompress((folder / "netlist.json.gz").read_bytes()))
 
 
-def _route(netlist: bytes, module: Module, names: Names, family: VendorFamily, router: Router, seed: int) -> Route:
-    """Place and route `netlist`, which is `module` with numbers for names."""
-    options = [*router.options, *sdf_options(family), "--seed", str(seed)]
-    options += ["--timing-allow-fail", "--json", "netlist.json"]
-
-    def run(folder: Path) -> list[dict[str, Any]]:
-        (folder / "netlist.json").write_bytes(netlist)
-        try:
-            yowasp(router.tool, [*options, "--report", "report.json", "--log", "nextpnr.log"], folder)
-        except ToolError as error:
-            _check_fit(error.output, family)
-            raise
-        finally:
-            (folder / "netlist.json").unlink()
-        paths = json.loads((folder / "report.json").read_bytes())["critical_paths"]
-        clocked = [path["path"] for path in paths if "<async>" not in (path["from"], path["to"])]
-        if not clocked:
-            raise ConvstreamError("the design has no path from register to register, so it has no clock rate")
-        return max(clocked, key=_delay)
-
-    segments, folder = cached("routes", [netlist, options, yowasp_version(router.tool)], run)
+def _route(routed: Routed, module: Module, names: Names, family: VendorFamily, seed: int) -> Route:
+    """What came of routing `module` with numbers for names."""
+    if routed.failure:
+        _check_fit((routed.folder / _LOG).read_text(errors="replace"), family)
+        raise ToolError(f"with seed {seed}, {routed.failure}")
+    clocked = [path["path"] for path in routed.report["critical_paths"] if "<async>" not in (path["from"], path["to"])]
+    if not clocked:
+        raise ConvstreamError("the design has no path from register to register, so it has no clock rate")
+    segments = max(clocked, key=_delay)
     router_mhz = round(1000 / _delay(segments), 2)
-    limit = least_limit(router_mhz, family, module, folder)
+    limit = least_limit(router_mhz, family, module, routed.folder)
     return Route(
         seed=seed,
         mhz=limit.mhz,
@@ -164,7 +159,7 @@ def _route(netlist: bytes, module: Module, names: Names, family: VendorFamily, r
         router_mhz=router_mhz,
         path=names.path(segments),
         routing_ns=round(_delay([segment for segment in segments if segment["type"] == "routing"]), 2),
-        log=folder / "nextpnr.log",
+        log=routed.folder / _LOG,
     )
 
 

@@ -13,6 +13,7 @@ from ..emit.memories import check_rom_files
 from ..options import Help, integers
 from .flow import Sources, measure
 from .report import SynthReport
+from .routing import Placer
 
 _ROUTED = " and ".join(name for name, family in VENDOR_FAMILIES.items() if family.router)
 
@@ -29,20 +30,22 @@ def synth(
     route: Annotated[bool, f"Place and route, for the clock. This is for {_ROUTED}."] = True,
     flags: Annotated[Sequence[str], Help("For Yosys's synth command, like --flag=-nowidelut.", flag="--flag")] = (),
     jobs: Annotated[int, "Seeds to route at once."] = 1,
+    placer: Placer = "auto",
 ) -> SynthReport:
     """Report the size, clock and critical path of a generated folder, which is only read.
 
     `family` names one of VENDOR_FAMILIES. It defaults to the folder's target, or to MEASURED_ON for a generic one.
     The other options are those of `measure`.
     """
-    if not route and (tuple(seeds), jobs) != ((1,), 1):
-        raise ConvstreamError("seeds and jobs are for routing, which was turned off: leave them out")
+    if not route and (tuple(seeds), jobs, placer) != ((1,), 1, "auto"):
+        raise ConvstreamError("seeds, jobs and placer are for routing, which was turned off: leave them out")
     with opened(folder, edited=True) as stored:
         edited = tuple(stored.edited("files", "data_files"))
         family = family_of(stored, family).name
         sources = Sources(stored.top, stored.read("files", "data_files"))
         check_rom_files(b"".join(stored.read("files").values()), sources.files)
-    return replace(measure(sources, family=family, seeds=seeds, route=route, flags=flags, jobs=jobs), edited=edited)
+    report = measure(sources, family=family, seeds=seeds, route=route, flags=flags, jobs=jobs, placer=placer)
+    return replace(report, edited=edited)
 
 
 def family_of(folder: Folder, asked: str | None, for_generic: VendorFamily = MEASURED_ON) -> VendorFamily:

@@ -4,27 +4,20 @@ nextpnr checks no cell's own highest clock, and has wrong or no delays for some 
 knows both. Paths that touch such cells are timed again here, from the router's SDF file of all wire and cell delays.
 """
 
-import re
-from collections import defaultdict
 from collections.abc import Mapping
-from graphlib import TopologicalSorter
-from math import inf
 from pathlib import Path
 
 from convstream_boards.families.vendor import ClockLimit, RegisteredDelays, VendorFamily
 
 from .names import Module
+from .paths import Paths
+from .sdf import CellDelays, Delays, read_sdf
 
 CRITICAL_PATH = "the critical path"
 SDF = "delays.sdf"
 """The file, in Standard Delay Format, to which the router writes its delays."""
-
-_SLOWEST = r"\([-\d]+:[-\d]+:([-\d]+)\)"
-"""An SDF delay is (least:typical:most), in picoseconds."""
-_CELL = re.compile(r'\(CELLTYPE "(\w+)"\)\s*\(INSTANCE (\S+)\)(.*?)(?=\(CELLTYPE|\Z)', re.S)
-_WIRE = re.compile(rf"\(INTERCONNECT (\S+) (\S+) {_SLOWEST} {_SLOWEST}")
-_ARC = re.compile(rf"\(IOPATH (\S+) (\S+) {_SLOWEST} {_SLOWEST}")
-_SETUP = re.compile(rf"\(SETUPHOLD \(\w+ (\S+)\) \(\w+ (\S+)\) {_SLOWEST}")
+_CLOCK = "CLK"
+"""The clock pin of a cell whose delays are corrected."""
 
 
 def sdf_options(family: VendorFamily) -> list[str]:
@@ -44,37 +37,17 @@ def least_limit(router_mhz: float, family: VendorFamily, module: Module, folder:
 
 
 def longest_path(sdf: str, corrected: Mapping[str, RegisteredDelays]) -> float:
-    """The longest path that starts or ends at a cell of a `corrected` type, in ns, or 0 if there is none.
-
-    All other delays are the file's. The clock is taken to reach every register at once.
-    """
-    cells = _CELL.findall(sdf)
-    special = {name: corrected[kind] for kind, name, _ in cells if kind in corrected}
-    # A pin is "instance/pin". Each has the pins that lead to it, with the delay from them in ns.
-    before: dict[str, list[tuple[str, float]]] = defaultdict(list)
-    setups: dict[str, float] = {}
-    clock_pins = {f"{name}/CLK" for name in special}
-    for _, name, body in (cell for cell in cells if cell[1] not in special):
-        for source, sink, *delays in _ARC.findall(body):
-            before[f"{name}/{sink}"].append((f"{name}/{source}", max(map(int, delays)) / 1000))
-        for pin, clock, delay in _SETUP.findall(body):
-            setups[f"{name}/{pin}"] = int(delay) / 1000
-            clock_pins.add(f"{name}/{clock}")
-    for source, sink, *delays in _WIRE.findall(sdf):
-        if sink not in clock_pins:
-            before[sink].append((source, max(map(int, delays)) / 1000))
-
-    # When each pin settles: counting paths from any register, and only those from a corrected cell.
-    from_any: dict[str, float] = {}
-    from_special: dict[str, float] = {}
-    longest = 0.0
-    for pin in TopologicalSorter({pin: [p for p, _ in sources] for pin, sources in before.items()}).static_order():
-        own, sources = special.get(pin.rpartition("/")[0]), before.get(pin, [])
-        start = own.clock_to_output if own and not sources else -inf
-        from_special[pin] = max([start, *(from_special[source] + ns for source, ns in sources)])
-        from_any[pin] = max([0 if pin in clock_pins else start, *(from_any[source] + ns for source, ns in sources)])
-        if own and sources:
-            longest = max(longest, from_any[pin] + own.setup)
-        elif pin in setups:
-            longest = max(longest, from_special[pin] + setups[pin])
-    return longest
+    """The longest path that starts or ends at a cell of a `corrected` type, in ns, or 0 if there is none."""
+    cells, wires = read_sdf(sdf)
+    real = {name: corrected[cell.kind] for name, cell in cells.items() if cell.kind in corrected}
+    arcs: dict[str, set[tuple[str, str, float]]] = {name: set() for name in real}
+    setups: dict[str, set[tuple[str, str, float]]] = {name: set() for name in real}
+    for (source, output), (sink, pin) in wires:
+        if source in real:
+            arcs[source].add((_CLOCK, output, real[source].clock_to_output))
+        if sink in real:
+            setups[sink].add((pin, _CLOCK, real[sink].setup))
+    replaced = {name: CellDelays("", tuple(arcs[name]), tuple(setups[name] or [("", _CLOCK, 0)])) for name in real}
+    paths = Paths(Delays({**cells, **replaced}, wires))
+    touching = [source[0] in real or sink[0] in real for source, sink in paths.wires]
+    return float(paths.through(paths.wire_ns)[touching].max(initial=0))

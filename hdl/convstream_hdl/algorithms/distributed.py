@@ -14,8 +14,8 @@ from ..mac.plan import MAX_MACS
 from ..mac.planes import PlaneArray, PlanePlan, plane_counts
 from ..params import Framing, ceil_div, divisors
 from ..params.framing import MAX_LANES, lane_stream
-from ..streams import Fifo, FifoPlan, RepackPlan
-from ..streams.chain import Rewire
+from ..streams import Fifo, FifoPlan, RepackPlan, Skid
+from ..streams.chain import Rewire, skid_parts
 from ..streams.repack import repackers
 from ..window import WindowPlan
 from ..window.sliding_plan import SlidingPlan
@@ -162,8 +162,11 @@ class Distributed(Algorithm):
 
     def parts(self) -> Parts:
         yield from (self._gather, self._scatter)
+        bits = self._scatter.lanes * self._scatter.element.bits
         if self._fifo_depth:
-            yield FifoPlan(self._scatter.lanes * self._scatter.element.bits, self._fifo_depth)
+            yield FifoPlan(bits, self._fifo_depth)
+        else:
+            yield from skid_parts(bits)
 
     def operands(self, weights: Integers, bias: Integers) -> tuple[Integers, Integers]:
         return self.layer.weight_rows(weights), bias
@@ -183,6 +186,8 @@ class Distributed(Algorithm):
         }
         if self._fifo_depth:
             blocks["fifo"] = Fifo(self.window.input.signature, depth=self._fifo_depth, family=self.layer.family)
+        else:  # the generator's `ready` is late, and must not run on through the repackers
+            blocks["skid"] = Skid(self.window.input.signature)
         return blocks
 
     def _cut(self, pixels: Any) -> Value:

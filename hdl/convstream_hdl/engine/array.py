@@ -12,7 +12,7 @@ from ..labels import each
 from .instructions import SUM_BITS
 from .plan import BYTE, EnginePlan
 
-MASK_LATENCY = 3
+MASK_LATENCY = 4
 
 
 def inside_lanes(pipe: Pipeline, job: Any, position: Any, simd: int) -> Timed:
@@ -23,7 +23,7 @@ def inside_lanes(pipe: Pipeline, job: Any, position: Any, simd: int) -> Timed:
         """A bit for each of the first `count` lanes. The signed `count` is cut down to a few bits on the way."""
         some = delayed(m, ~count[-1] & allowed, 1, "some")
         many, few = delayed(m, count[bits:].any(), 1, "many"), delayed(m, count[:bits], 1, "few")
-        return Cat(some & (many | ~below(few, lane + 1)) for lane in range(simd))
+        return delayed(m, Cat(some & (many | ~below(few, lane + 1)) for lane in range(simd)), 1, "leading")
 
     in_rows = delayed(m, position.row.as_unsigned() < job.rows, 1, "in_rows")
     to_start = delayed(m, -position.column, 1, "to_start")

@@ -9,7 +9,7 @@ from amaranth.utils import exact_log2
 
 from ..cells.pipeline import below
 from ..streams import Fifo, Stage, chain
-from .instructions import ADDRESS_BITS, INSTRUCTION, PAGE_BITS, Opcode
+from .instructions import ADDRESS_BITS, BURST_BYTES, INSTRUCTION, PAGE_BITS, Opcode
 from .plan import COMMANDS, EnginePlan
 
 PAGE_NUMBER_BITS = ADDRESS_BITS - PAGE_BITS
@@ -49,11 +49,12 @@ class Splitter(wiring.Component):
         chain(m, self.i, {"queue": Fifo(queued.signature, depth=COMMANDS, family=self.plan.family)}, queued)
         transfer: Any = Signal(INSTRUCTION, reset_less=True)  # its address, local address and runs move on
         first, last = (Signal(ADDRESS_BITS, name=name, reset_less=True) for name in ("first", "last"))
-        end = Signal(PAGE_BITS, reset_less=True)  # the burst's last byte, in its page
+        to_local = Signal.like(transfer.local, reset_less=True)  # what an address in this run lacks of its local one
         ends_run, last_run, allowed = (
             Signal(name=name, reset_less=True) for name in ("ends_run", "last_run", "allowed")
         )
         page, byte_bits = first[PAGE_BITS:], exact_log2(self.plan.word_bytes)
+        end = Mux(ends_run, last[:PAGE_BITS], BURST_BYTES - 1)  # the burst's last byte, in its page
 
         with m.FSM():
             with m.State("idle"):
@@ -66,16 +67,16 @@ class Splitter(wiring.Component):
                     first.eq(transfer.address),
                     last.eq(transfer.address + transfer.last_byte),
                     last_run.eq(transfer.last_run == 0),
+                    to_local.eq(transfer.local - transfer.address),
                     transfer.address.eq(transfer.address + transfer.stride),
+                    transfer.local.eq(transfer.local + transfer.last_byte + 1),
                     transfer.last_run.eq(transfer.last_run - 1),
                 ]
                 m.next = "cut"
             with m.State("cut"):
-                within = page == last[PAGE_BITS:]
                 in_region = (page >= self.region.start) & (page < self.region.end)
                 m.d.sync += [
-                    ends_run.eq(within),
-                    end.eq(Mux(within, last[:PAGE_BITS], -1)),
+                    ends_run.eq(page == last[PAGE_BITS:]),
                     allowed.eq(in_region | (transfer.opcode == Opcode.SEND)),
                 ]
                 with m.If(~self.halted):
@@ -83,10 +84,7 @@ class Splitter(wiring.Component):
             with m.State("offer"):
                 m.d.comb += [self.o.valid.eq(allowed), self.trespass.eq(~allowed)]
                 with m.If(allowed & self.o.ready):
-                    m.d.sync += [
-                        first.eq((page + 1) << PAGE_BITS),
-                        transfer.local.eq(transfer.local + (end - first[:PAGE_BITS] + 1)),
-                    ]
+                    m.d.sync += first.eq((page + 1) << PAGE_BITS)
                     with m.If(~ends_run):
                         m.next = "cut"
                     with m.Elif(~last_run):
@@ -100,7 +98,7 @@ class Splitter(wiring.Component):
             tag.last_word.eq(end[byte_bits:] - first[byte_bits:PAGE_BITS]),
             tag.first_byte.eq(first),
             tag.last_byte.eq(end),
-            tag.local.eq(transfer.local - first[:byte_bits]),
+            tag.local.eq(to_local + (first[byte_bits:] << byte_bits)),
             tag.final.eq(ends_run & last_run),
             *(tag[name].eq(transfer[name]) for name in ("opcode", "target", "ends_frame")),
         ]

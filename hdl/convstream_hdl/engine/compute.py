@@ -49,7 +49,7 @@ class Compute(wiring.Component):
 
     A pool, an add or a copy goes through the array too, with weights that only pick its inputs. Nothing stalls.
     `job` must hold still from `start` until `done`. Loads for the scratchpad wait while a result is being written.
-    The writer reads the scratchpad through `fetch`, and has `fetched` 1 + `plan.read_latency` cycles later.
+    The writer reads the scratchpad through `fetch`, and has `fetched` `plan.fetch_latency` cycles later.
     """
 
     job: Any
@@ -86,10 +86,11 @@ class Compute(wiring.Component):
             scratchpad.r_address.eq(walker.position.source),
             self.fetched.eq(scratchpad.r_data),
         ]
-        word = delayed(m, self.loaded.payload.write.data, 1, "loaded_word")
+        # The RAMs lie all over the chip, so the way to them has two registers.
+        word = delayed(m, self.loaded.payload.write.data, 2, "loaded_word")
         arrived = {
             target: delayed(
-                m, self.loaded.valid & (self.loaded.payload.target == target), 1, target.name.lower(), reset=True
+                m, self.loaded.valid & (self.loaded.payload.target == target), 2, target.name.lower(), reset=True
             )
             for target in (Target.WEIGHTS, Target.SCALES, Target.TERMS, Target.TABLES)
         }

@@ -64,7 +64,7 @@ def pooled(m: Module, job: Any, result: Value, valid: Value, opening: Value, pla
     """
     results = [Signal(result.shape(), name="best", reset_less=True) for _ in range(BEATS)]
     places = [Signal(len(place), name="best_place", reset_less=True) for _ in range(BEATS)]
-    wins = opening | (result > results[-1])
+    wins = opening | (results[-1] - result)[-1]  # a sign is faster than a comparator's carry
     with m.If(valid):
         for circle, new in (results, result), (places, place):
             m.d.sync += Cat(circle).eq(Cat(Mux(wins, new, circle[-1]), *circle[:-1]))

@@ -129,6 +129,11 @@ class EnginePlan(Plan):
         return 2 + Ram.LATENCY + ceil_div(ceil_log2(self.banks), 2)
 
     @property
+    def fetch_latency(self) -> int:
+        """The cycles from the writer's handshake to its data: two in the walker, and a read."""
+        return 2 + self.read_latency
+
+    @property
     def buffer_words(self) -> int:
         return BUFFERED_BURSTS * BURST_BYTES // self.word_bytes
 

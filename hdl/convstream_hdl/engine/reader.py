@@ -54,7 +54,7 @@ class Reader(wiring.Component):
         m.submodules.words = words = Words(plan)
         m.submodules.tags = tags = Fifo(stream.Signature(plan.tag), depth=OPEN_BURSTS, family=plan.family)
         wiring.connect(m, wiring.flipped(self.i), splitter.i)
-        wiring.connect(m, tags.o, words.i)
+        chain(m, tags.o, {"next_tag": Stage(tags.o.signature, half_rate=True)}, words.i)
         burst = splitter.o
         request = address_channel(m, plan, axi, "ar", burst.payload)
         m.d.comb += [

@@ -8,6 +8,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..cells import delayed
 from .instructions import LOOPS, SUM_LOOPS
 from .plan import EnginePlan
 
@@ -25,7 +26,7 @@ class Walker(wiring.Component):
     `stepped` is high while `position` holds the first pixel of a step, and the second follows a cycle later.
     With it come `ended`, which has a bit for each loop that this step ends, and `in_last_group`.
 
-    A slot stays empty if the writer takes it, through `fetch`: its address is then `position.source` in the cycle
+    A slot stays empty if the writer takes it, through `fetch`: its address is then `position.source` two cycles
     after the handshake. A dot product takes at least two slots, since its four beats of results need four cycles.
     """
 
@@ -76,7 +77,7 @@ class Walker(wiring.Component):
             loading.eq(self.start),
             moves.eq(Mux(self.start, -1, Mux(stepping, moving, 0))),
             ends.eq(Mux(self.start, -1, ending)),
-            increment.eq(chosen(moving & ~last, list(job.increments))),
+            increment.eq(chosen(delayed(m, moving & ~last, 1, "advancing"), list(job.increments))),
         ]
         with m.If(late):
             m.d.sync += just_closed.eq(step & ends[SUM_LOOPS - 1])
@@ -86,14 +87,21 @@ class Walker(wiring.Component):
             with m.If(moves[level]):
                 m.d.sync += count.eq(Mux(ends[level], job.counts[level], count - 1))
 
+        # The position runs a cycle behind the loops, which leaves a whole cycle for choosing its increment.
+        moved, loaded = delayed(m, moves[0], 1, "moved"), delayed(m, loading, 1, "loaded")
         first: Any = Signal(layout, reset_less=True)  # the first pixel's position
         given: Any = Signal(layout, reset_less=True)
         for name, _ in layout:
-            with m.If(moves[0]):
-                m.d.sync += first[name].eq(Mux(loading, job.start[name], first[name] + increment[name]))
-            m.d.sync += given[name].eq(Mux(late, first[name], given[name] + job.pair[name]))
-        with m.If(self.fetch.ready):
-            m.d.sync += given.source.eq(self.fetch.payload)
-        m.d.comb += self.position.eq(given)
-        m.d.sync += [self.stepped.eq(step), self.ended.eq(ends), self.in_last_group.eq(last[-1])]
+            with m.If(moved):
+                m.d.sync += first[name].eq(Mux(loaded, job.start[name], first[name] + increment[name]))
+            m.d.sync += given[name].eq(Mux(late, given[name] + job.pair[name], first[name]))
+        fetch_address = delayed(m, self.fetch.payload, 1, "fetch_address")
+        with m.If(delayed(m, self.fetch.ready, 1, "fetching")):
+            m.d.sync += given.source.eq(fetch_address)
+        m.d.comb += [
+            self.position.eq(given),
+            self.stepped.eq(delayed(m, step, 2, "stepped", reset=True)),
+            self.ended.eq(delayed(m, ends, 2, "ended")),
+            self.in_last_group.eq(delayed(m, last[-1], 2, "in_last_group")),
+        ]
         return m

@@ -63,7 +63,7 @@ class Collector(wiring.Component):
         held = Signal(word_bits * plan.fetch_words, reset_less=True)
         holding = Signal(plan.fetch_words)
         wanted = Cat(self.fetch.ready & ~below(words_left, n) for n in range(plan.fetch_words))
-        arriving = delayed(m, wanted, 1 + plan.read_latency, "arriving", reset=True)
+        arriving = delayed(m, wanted, plan.fetch_latency, "arriving", reset=True)
         m.d.sync += holding.eq(holding >> 1 | arriving)
         with m.If(arriving[0]):
             m.d.sync += held.eq(self.fetched)
@@ -71,7 +71,7 @@ class Collector(wiring.Component):
             m.d.sync += held[:-word_bits].eq(held[word_bits:])
         m.d.comb += [self.words.valid.eq(holding[0]), self.words.payload.eq(held), self.o.payload.eq(burst)]
         # Each has a bit for every cycle that is still to pass: until the next fetch, and until `held` is free.
-        resting, draining = Signal(plan.fetch_cycles - 2), Signal(1 + plan.read_latency + plan.fetch_words)
+        resting, draining = Signal(plan.fetch_cycles - 2), Signal(plan.fetch_latency + plan.fetch_words)
         m.d.sync += [timer.eq(Mux(self.fetch.ready, -1, timer >> 1)) for timer in (resting, draining)]
 
         with m.FSM():
@@ -161,7 +161,8 @@ class Writer(wiring.Component):
         wiring.connect(m, collector.words, buffer.i)
         wiring.connect(m, wiring.flipped(self.received), collector.received)
         wiring.connect(m, collector.fetch, wiring.flipped(self.fetch))
-        burst = bursts.o
+        burst = bursts.o.signature.create(path=("burst",))
+        chain(m, bursts.o, {"next_burst": Stage(burst.signature, half_rate=True)}, burst)
         request = address_channel(m, plan, axi, "aw", burst.payload)
         m.d.comb += [
             splitter.region.eq(self.region),

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from convstream import ConvstreamError
-from convstream.deploy import flows, routing
+from convstream.deploy import flows
 from convstream.deploy.clocking import Clocking
+from convstream.synthesis import routing
 from convstream_boards import BOARDS
 
 
@@ -33,7 +34,7 @@ def route_with(tmp_path, monkeypatch):
 
         monkeypatch.setattr(routing, "yowasp", nextpnr)
         top = flows.TopLevel(board, "conv", {}, Clocking.on(board, 12))
-        return flows._routed(top, ["nextpnr-ice40", "--json", "in.json"], {}, 1, progress)
+        return flows._routed(top, ["nextpnr-ice40", "--json", "in.json"], {}, 100, 1, progress)
 
     return route, runs
 

@@ -14,7 +14,7 @@ from amaranth.utils import ceil_log2
 from numpy.typing import NDArray
 
 from ...adders.graph import Range, narrowed
-from ...cells import Pipeline, Timed
+from ...cells import Pipeline, Timed, delayed
 from ...cost import Logic, Parts
 from ...labels import each
 from ...params import ceil_div
@@ -46,8 +46,9 @@ class Tables(Scheme):
 
     @property
     def latency(self) -> int:
-        """A table shares its cycle with the first adder. The trees of the inputs' bits are joined at the end."""
-        return max(0, max(1, ceil_log2(self._tables)) + ceil_log2(self.input_type.bits) - HEAD_START)
+        """The tables, their trees, and the adders that join the trees of the inputs' bits."""
+        adders = max(1, ceil_log2(self._tables)) + ceil_log2(self.input_type.bits)
+        return max(0, 1 + adders - HEAD_START)
 
     def _entries(self, weights: Integers) -> Integers:
         """The tables for weights shaped (..., simd), as (..., tables, entries)."""
@@ -81,7 +82,7 @@ class Tables(Scheme):
         joining_bits = min(bits, self.weight_type.bits + ceil_log2(self.simd))
         yield Logic.ROM, copies * luts
         yield Logic.ADDER, copies * adder_bits + (copies - 1) * self.sets * self.filters * joining_bits
-        yield Logic.REGISTER, copies * waiting_bits
+        yield Logic.REGISTER, copies * (waiting_bits + luts)
 
     def correction(self, weights: Integers) -> Integers:
         return self.input_type.max * np.minimum(weights, 0).sum(axis=(-2, -1))
@@ -98,7 +99,7 @@ class Tables(Scheme):
                 for n in each("lanes", range(self._tables))
             ]
             for row in each("filter", range(len(weights))):
-                terms = [(Timed(table[row], time), most) for table, most in zip(tables, greatest[row], strict=True)]
+                terms = [(Timed(table[row], time + 1), most) for table, most in zip(tables, greatest[row], strict=True)]
                 trees[row].append(_tree(pipe, terms))
         return [_joined(pipe, own)[0] for own in each("filter", trees)]
 
@@ -116,12 +117,16 @@ def _columns(entries: Integers) -> NDArray[np.uint64]:
 
 
 def _look_up(m: Module, address: Value, tables: list[list[int]]) -> list[Value]:
-    """The entry at `address` of each of the tables, which are given by their columns. Equal columns are built once."""
+    """Each table's entry at `address`, a cycle later. A table is a list of columns, and equal ones are built once.
+
+    Filters share the columns, so long wires lie on both sides of one. The register parts the two.
+    """
     size = 1 << len(address)
     places = {column: n for n, column in enumerate(sorted({column for table in tables for column in table} - {0}))}
     found = Signal(max(1, len(places)), name="columns")
     m.d.comb += found.eq(Cat(Const(column % (1 << size), size).bit_select(address, 1) for column in places))
-    return [Cat(found[places[column]] if column else Const(0, 1) for column in table) for table in tables]
+    held = delayed(m, found, 1, "columns")
+    return [Cat(held[places[column]] if column else Const(0, 1) for column in table) for table in tables]
 
 
 def _tree(pipe: Pipeline, level: list[Bounded]) -> Bounded:

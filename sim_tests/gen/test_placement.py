@@ -1,0 +1,127 @@
+"""convstream's placer, with nextpnr as the judge of its placements and of its timing."""
+
+import json
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from convstream import ConvstreamError
+from convstream.synthesis import Sources, measure
+from convstream.synthesis.flow import read_netlist
+from convstream.synthesis.paths import Paths
+from convstream.synthesis.routing import own_fabric, route
+from convstream.synthesis.sdf import read_sdf
+from convstream_boards.families import FAMILIES
+from convstream_boards.families.ecp5_fabric import Ecp5Fabric
+
+# Carry chains with and without a carry out, wide multiplexers, a LUT RAM, a block RAM, a DSP, and many controls.
+EVERY_CELL = b"""
+module top(input clk, rst, input [7:0] a, output reg [7:0] o);
+  reg [7:0] x, y, near, far, picked, few[0:15], many[0:1023];
+  reg [63:0] noise;
+  reg [15:0] product;
+  reg [20:0] total;
+  reg [8:0] left;
+  reg [7:0] enabled, cleared;
+  integer n;
+  always @(posedge clk) begin
+    x <= a;
+    noise <= {noise[62:0], noise[63] ^ x[0]};
+    few[noise[3:0]] <= x;
+    y <= few[noise[7:4]];
+    many[noise[17:8]] <= y;
+    near <= many[noise[29:20]];
+    far <= near;
+    product <= far * y;
+    total <= rst ? 0 : total + product;
+    left <= total[20:13] - x;
+    picked <= {8{noise[total[5:0]]}} ^ left[8:1];
+    for (n = 0; n < 8; n = n + 1) begin
+      if (noise[40 + n]) enabled[n] <= picked[n];
+      cleared[n] <= noise[50 + n] ? 0 : enabled[n];
+    end
+    o <= cleared;
+  end
+endmodule
+"""
+COMMAND = ["nextpnr-ecp5", "--25k", "--package", "CABGA381", "--json", "in.json", "--log", "log", "--sdf", "delays.sdf"]
+
+
+@pytest.fixture(scope="module")
+def routes():
+    """The design as nextpnr places it, and as convstream does."""
+    report = measure(Sources("top", {"top.v": EVERY_CELL}), family="ecp5", route=False)
+    assert {"CCU2C", "L6MUX21", "TRELLIS_DPR16X4", "DP16KD", "MULT18X18D"} <= report.cells.keys()
+    inputs = {"in.json": json.dumps({"modules": {"top": read_netlist(report.log.parent)}}).encode()}
+    command = [*COMMAND, "--textcfg", "config"]
+    routes = [route(command, inputs, 1, fabric) for fabric in (None, Ecp5Fabric("LFE5U-25F"))]
+    assert [each.failure for each in routes] == [None, None]
+    return routes
+
+
+def logged_mhz(routed):
+    return float(re.findall(r"Max frequency for clock.*?([\d.]+) MHz", (routed.folder / "log").read_text())[-1])
+
+
+@pytest.mark.ci
+def test_the_timing_analysis_equals_nextpnrs(routes):
+    for routed in routes:
+        ns = Paths(read_sdf((routed.folder / "delays.sdf").read_text())).longest()[-1][1]
+        assert 1000 / ns == pytest.approx(logged_mhz(routed), abs=0.02)
+
+
+@pytest.mark.ci
+def test_a_placed_design_is_timed_with_the_cell_delays_of_an_ordinary_run(routes):
+    theirs, ours = (read_sdf((routed.folder / "delays.sdf").read_text()) for routed in routes)
+    cells = {name: cell if cell.kind == "TRELLIS_FF" else theirs.cells[name] for name, cell in ours.cells.items()}
+    (mhz,) = routes[1].clocks.values()
+    assert mhz == pytest.approx(1000 / Paths(ours._replace(cells=cells)).longest()[-1][1])
+    assert mhz > 0.9 * logged_mhz(routes[0])
+
+
+@pytest.mark.ci
+def test_the_bitstream_sets_up_every_block_as_in_an_ordinary_run(routes):
+    def settings(routed):
+        """Those of the RAM and the DSP, and the constants on their open pins, wherever they lie."""
+        text = (routed.folder / "config").read_text()
+        lines = re.findall(r"^(?:enum|word): (EBR|MULT18_|CIB)\S*?\.(\S+) (\S+)$", text, re.M)
+        return Counter((block, "" if block == "CIB" else name, value) for block, name, value in lines)
+
+    theirs, ours = map(settings, routes)
+    assert ours == theirs and {block for block, _, _ in ours} == {"EBR", "MULT18_", "CIB"}
+
+
+@pytest.mark.ci
+def test_synth_names_the_critical_path_of_a_design_that_convstream_placed():
+    report = measure(Sources("top", {"top.v": EVERY_CELL}), family="ecp5", placer="convstream")
+    assert report.critical_path[-1].ns == pytest.approx(1000 / report.mhz, abs=0.01)
+    assert report.critical_path[0].signal and report.critical_path[-1].signal
+
+
+@pytest.mark.parametrize("constant", ["$PACKER_GND", "$PACKER_VCC"])
+def test_a_constant_moves_into_the_table_of_a_carry_cell(constant):
+    table = np.random.default_rng(0).integers(2, size=16)  # entry n is for the inputs DCBA = n
+    carry = {
+        "type": "TRELLIS_COMB",
+        "parameters": {"MODE": "CCU2", "INITVAL": "".join(map(str, table[::-1]))},
+        "connections": {"A": [5]},
+    }
+    assert Ecp5Fabric("LFE5U-25F").prepare(
+        {constant: {"type": "TRELLIS_COMB", "parameters": {}, "connections": {"F": [5]}}, "carry": carry}
+    )
+    expected = [table[entry & ~1 | constant.endswith("VCC")] for entry in range(16)]
+    assert [int(bit) for bit in carry["parameters"]["INITVAL"][::-1]] == expected and not carry["connections"]["A"]
+
+
+def test_the_placer_is_chosen_by_family_and_size():
+    ecp5, ice40 = FAMILIES["ecp5"], FAMILIES["ice40"]
+    assert len(own_fabric("auto", ecp5, ["--85k"], 50_000).logic_tiles) * 8 == ecp5.typical_chip.luts
+    assert own_fabric("convstream", ecp5, ["--25k"], 100)
+    assert not own_fabric("auto", ecp5, ["--85k"], 100) and not own_fabric("nextpnr", ecp5, ["--85k"], 50_000)
+    assert not own_fabric("auto", ice40, ["--up5k"], 50_000)
+    with pytest.raises(ConvstreamError, match="does not know ice40 chips"):
+        own_fabric("convstream", ice40, ["--up5k"], 100)
+    with pytest.raises(ConvstreamError, match="placer"):
+        own_fabric("heap", ecp5, ["--85k"], 100)
