@@ -1,26 +1,33 @@
-"""The engine's rows: `python benchmarks/engines.py SHARED_FOLDER [--simulate] [--route] [ROW...]`.
+"""Measure the engine, and rewrite its table in docs/engine.md.
 
-Without options it only compiles, which takes seconds. `--simulate` sends a frame through the Verilog, and compares it
-with the integer reference. `--route` adds the routed clock, and takes an hour or so for each width of the bus.
+Each row is compiled, sends a frame through its Verilog against the integer reference, and is routed. Rows with the same
+hardware share one route, which takes about a quarter of an hour.
 """
 
 import argparse
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import page
+from networks import processor_seconds
 
 import convstream
 from convstream.emit.manifest import Folder
 from convstream.sim import simulate
 from convstream.verifying import compare, stimulus
 
+PAGE = page.PAGE.with_name("engine.md")
+HEADINGS = (
+    *("Row", "Array", "Bus, bits", "Traffic", "Cycles a frame", "Planned", "MHz", "Frames a second"),
+    *("LUTs", "Flip-flops", "Block RAMs", "DSPs", "Compile", "Simulation"),
+)
 CORE = {"architecture": "engine", "target": "ecp5", "multipliers": 156, "luts": 70_000, "block_rams": 208}
 YOLO, MOBILENET = "darknet-cfg/yolov3-tiny.cfg", "models/mobilenet_v2_quantized_1x3x224x224.tflite"
 ROWS = {
     "yolov3-tiny": (YOLO, CORE | {"memory_bits": 64}),
     "resnet-18": (None, CORE | {"memory_bits": 64}),
     "mobilenet-v2": (MOBILENET, CORE | {"memory_bits": 64}),
-    "yolov3-tiny-sdram": (YOLO, CORE | {"memory_bits": 16}),
+    "yolov3-tiny-ulx3s": (YOLO, {"architecture": "engine", "board": "ulx3s"}),
     "mobilenet-v2-25f": (MOBILENET, {"architecture": "engine", "board": "ulx3s-25f"}),
     "mobilenet-v2-arty": (MOBILENET, {"architecture": "engine", "board": "arty-a7"}),
 }
@@ -43,39 +50,42 @@ def resnet_18() -> str:
     return "\n".join([*sections, "[avgpool]", "[connected]\noutput=1000\nactivation=linear\n"])
 
 
-def measure(model: Path, options: dict, scratch: Path, simulated: bool, routed: bool) -> str:
-    start = time.process_time()
-    design = convstream.compile(model, **options)
-    traffic, plan = sum(row["traffic_bytes"] for row in design.layers), design.plan
-    cells = [f"{plan.simd} x {plan.filters}", plan.memory_bits, f"{traffic / 1e6:.1f} MB"]
-    cells += [f"{time.process_time() - start:.0f} s", f"{design.cycles_per_frame:,}"]
-    cycles = design.cycles_per_frame
-    if simulated:
-        folder, frames = Folder(design.write(scratch / "engine").folder), stimulus(design, 1, 0)
-        compare(folder, result := simulate(folder, frames), design.references(frames))
-        cells.append(f"{(cycles := result.frame_ends[0] + 1):,}")
-    if routed:
-        mhz = convstream.synth(design).mhz
-        cells += [f"{mhz:.1f} MHz", f"{mhz * 1e6 / cycles:.1f} frames a second"]
-    return " | ".join(map(str, cells))
+def measure(model: Path, options: dict, scratch: Path) -> list[str]:
+    """A ULX3S's row is built with its shell and its SDRAM's controller, and any other is the core alone."""
+    start = processor_seconds()
+    design = convstream.compile(model, **options, output=scratch / "engine")
+    compiled, folder, frames = processor_seconds(), Folder(design.folder), stimulus(design, 1, 0)
+    result = simulate(folder, frames)
+    simulated, cycles, plan = processor_seconds(), result.frame_ends[0] + 1, design.plan
+    compare(folder, result, design.references(frames))
+    if options.get("board", "").startswith("ulx3s"):
+        built = convstream.build(design, board=options["board"])
+        mhz, used = built.mhz, [count for count, _ in built.used.values()]
+    else:
+        report = convstream.synth(design)
+        mhz, used = report.mhz, [report.luts, report.flip_flops, report.block_rams, report.dsps]
+    traffic = sum(row["traffic_bytes"] for row in design.layers)
+    return [
+        *(f"{plan.simd} x {plan.filters}", str(plan.memory_bits), f"{traffic / 1e6:.1f} MB"),
+        *(f"{cycles:,}", f"{design.cycles_per_frame / cycles - 1:+.2%}"),
+        *((f"{mhz:.1f}", f"**{int(mhz * 1e7 / cycles) / 10}**") if mhz else ("not routed", "")),
+        *(f"{count:,}" for count in used),
+        *(f"{compiled - start:.0f} s", f"{simulated - compiled:.0f} s"),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shared", type=Path)
     parser.add_argument("rows", nargs="*", help=", ".join(ROWS))
-    parser.add_argument("--simulate", action="store_true")
-    parser.add_argument("--route", action="store_true")
-    arguments = parser.parse_intermixed_args()
+    arguments = parser.parse_args()
     for row in arguments.rows or ROWS:
         name, options = ROWS[row]
         with TemporaryDirectory() as scratch:
             (own := Path(scratch, "resnet-18.cfg")).write_text(resnet_18())
-            model = arguments.shared / name if name else own
-            print(
-                f"| `{row}` | {measure(model, options, Path(scratch), arguments.simulate, arguments.route)} |",
-                flush=True,
-            )
+            cells = measure(arguments.shared / name if name else own, options, Path(scratch))
+        print(line := page.line([f"`{row}`", *cells]), flush=True)
+        page.replace_row(PAGE, "engines", HEADINGS, ROWS, line)
 
 
 if __name__ == "__main__":

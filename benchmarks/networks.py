@@ -37,13 +37,13 @@ class Row:
 
 
 ROWS = {
-    "resnet-8": Row("pretrainedResnet_quant.tflite", {"board": "ulx3s"}, None),
+    "resnet-8": Row("pretrainedResnet_quant.tflite", {"board": "ulx3s"}, "ECP5-85F"),
+    "ds-cnn": Row("kws_ref_model.tflite", {"board": "ulx3s"}, "ECP5-85F"),
+    "wake-words": Row("vww_96_int8.tflite", {"board": "ulx3s"}, "ECP5-85F"),
     "mnist": Row("mnist-12-int8.onnx", {"board": "icebreaker"}, "iCE40 UP5K"),
     "micro-kws": Row("micro_kws_m_static_qdq.onnx", {"multipliers": 32}, None),
 }
 PLANS = [
-    ("DS-CNN", "kws_ref_model.tflite", {"board": "ulx3s"}),
-    ("Wake words", "vww_96_int8.tflite", {"board": "ulx3s"}),
     ("MediaPipe's face detector", "mediapipe_face_detection.tflite", {"board": "ulx3s"}),
     ("SSD-slim", "ssd_slim_120x160x1_v1_int8.tflite", {"board": "ulx3s"}),
     ("YOLO person detector", "yolo_person_detect.tflite", {"board": "ulx3s"}),

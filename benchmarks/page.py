@@ -12,6 +12,10 @@ def line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def cells(row: str) -> list[str]:
+    return [cell.strip() for cell in row.split("|")[1:-1]]
+
+
 def heading(columns: Sequence[str]) -> list[str]:
     return [line(columns), line("---" for _ in columns)]
 

@@ -19,8 +19,9 @@ from ..sdf import Delays, Pin, read_sdf
 from ..timing import SDF
 from .placer import STEPS, place
 
-ROUTE_OPTIONS = ("--no-pack", "--placer", "static")
-"""With every cell in its place, this placer has nothing to move, and only checks the chip's rules."""
+ROUTE_OPTIONS = ("--no-pack", "--placer", "heap")
+"""With every cell in its place, this placer has nothing to move, and only checks the chip's rules. The
+`static` one would never end on a full chip."""
 _STALE_SETTINGS = ("placer", "router", "seed")
 """nextpnr writes its settings into a netlist, and takes those over its command line."""
 _NETLIST, _DELAYS = "placed.json.gz", "packed.sdf.gz"

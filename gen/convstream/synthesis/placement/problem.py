@@ -18,6 +18,8 @@ Points = NDArray[np.float64]
 """Columns and rows, shaped (2, n). The middle of a tile is a whole number."""
 
 _NO_LAYER = -1
+_SCATTER = 1.3
+"""Flip-flops with the same rare controls take so many times the tiles that they would fill if they lay together."""
 _SHARING = 0.6
 """The wires to a net's sinks share their first stretches, so each counts for the fan-out to the power of minus this.
 The shortest tree through n scattered points grows as the root of n, which would give one half."""
@@ -98,6 +100,14 @@ class Problem:
         """Whether the chip has as many LUTs and flip-flops as the design."""
         layers = self.logic.layers
         return np.bincount(layers[layers != _NO_LAYER]).max() <= TILE_SLOTS * len(self.fabric.logic_tiles)
+
+    @property
+    def footprints(self) -> NDArray[np.float64]:
+        """The slots that each cell uses up. Flip-flops with rare controls leave the rest of their tiles empty."""
+        controls = self.logic.tile_controls
+        counts = np.bincount(controls)[controls]
+        rare = (controls > 0) & (counts < counts[controls > 0].max(initial=0))
+        return np.where(rare, _SCATTER * TILE_SLOTS * np.ceil(counts / TILE_SLOTS) / counts, 1)
 
     def cell_points(self, points: Points) -> Points:
         """Where each cell lies, if the things lie at `points`."""

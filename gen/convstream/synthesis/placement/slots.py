@@ -13,6 +13,8 @@ EMPTY, NO_SITE = -1, -2
 _CLAIM_TILE, _CLAIM_SLICE = 2.0, 1.0
 """The tiles that a flip-flop goes out of its way to join others with its controls, rather than claim an empty tile
 or slice for them. A chip runs out of those long before it runs out of flip-flops."""
+_THRIFTS = (1.0, 4.0, 16.0, 64.0)
+"""Both are multiplied by each of these in turn, until all flip-flops find room."""
 
 
 class Slots(NamedTuple):
@@ -31,11 +33,10 @@ class Slots(NamedTuple):
 def legalize(problem: Problem, points: Points) -> Slots | None:
     """Put the groups down one by one, the most awkward first. None if one of them finds no room."""
     logic, (columns, rows) = problem.logic, problem.shape
-    holders = np.full((2, rows, columns, TILE_SLOTS), NO_SITE, np.int32)
+    chip = np.full((2, rows, columns, TILE_SLOTS), NO_SITE, np.int32)
     for column, row in problem.fabric.logic_tiles:
-        holders[:, row, column] = EMPTY
+        chip[:, row, column] = EMPTY
     wanted = (points * [[TILE_SLOTS], [1]] + [[(TILE_SLOTS - 1) / 2], [0]]).T
-    slots = Slots(holders.reshape(2, rows, -1), wanted.round().astype(np.int32)[logic.groups])
 
     def rarity(controls: Indices) -> Indices:
         return np.maximum.reduceat(np.where(controls, len(controls) - np.bincount(controls)[controls], 0), firsts)
@@ -46,7 +47,11 @@ def legalize(problem: Problem, points: Points) -> Slots | None:
     )
     steps = np.mgrid[-columns:columns, -rows:rows].reshape(2, -1).T
     steps = steps[np.abs(steps).sum(axis=1).argsort(kind="stable")]
-    return slots if _put_all(logic, slots, order[::-1].astype(np.int32), wanted.copy(), steps) else None
+    for thrift in _THRIFTS:
+        slots = Slots(chip.reshape(2, rows, -1).copy(), wanted.round().astype(np.int32)[logic.groups])
+        if _put_all(logic, slots, order[::-1].astype(np.int32), wanted.copy(), steps, thrift):
+            return slots
+    return None
 
 
 @njit(cache=True, nogil=True)
@@ -67,7 +72,7 @@ def keeps_rules(logic: Logic, holders: Indices, row: int, first: int, length: in
 
 
 @njit(cache=True, nogil=True)
-def _put_all(logic: Logic, slots: Slots, order: Indices, wanted: Points, steps: Indices) -> bool:
+def _put_all(logic: Logic, slots: Slots, order: Indices, wanted: Points, steps: Indices, thrift: float) -> bool:
     """`steps` are the ways from a tile to all others, the shortest first."""
     holders, usual = slots.holders, int(np.bincount(logic.tile_controls[logic.tile_controls > 0]).argmax())
     for group in order:
@@ -81,7 +86,7 @@ def _put_all(logic: Logic, slots: Slots, order: Indices, wanted: Points, steps: 
             for slot in range(tile * TILE_SLOTS, (tile + 1) * TILE_SLOTS, logic.alignments[group]):
                 cost = abs(slot - wanted[group, 0]) / TILE_SLOTS + abs(row - wanted[group, 1])
                 if cost < best and _has_room(logic, holders, group, slot, row):
-                    cost += _claim(logic, holders, group, slot, row, usual)
+                    cost += thrift * _claim(logic, holders, group, slot, row, usual)
                     _write(logic, slots, group, slot, row, True)
                     if cost < best and keeps_rules(logic, holders, row, slot, logic.lengths[group]):
                         best, best_slot, best_row = cost, slot, row

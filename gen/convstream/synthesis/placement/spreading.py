@@ -25,16 +25,16 @@ _SLACK = 6.0, 0.7
 _MOMENTUM = 0.95
 _STRIDE = 0.6
 """The share that a step takes of the way to where the forces would balance, if all else stood still."""
-_DENSITY = 0.8
+_DENSITY = 0.86
 """The share of the slots that a small design fills. Denser logic is hard to route."""
-_BLOCK_CHARGE = 150
-"""A block RAM or a DSP is pushed as hard as this many LUTs, which have about as many wires."""
+_BLOCK_CHARGE = 30
+"""A block RAM or a DSP is pushed as hard as this many LUTs. A harder push would fix its site too early."""
 _BLOCKS_SETTLE = 0.75
 """The share of the steps after which the blocks stay on their sites, and the logic settles around them."""
 RETIMING = 10
 """The steps from one timing analysis, and one choice of the blocks' sites, to the next."""
-_TIMING_SHARE = 1.0
-"""The slow paths together pull this much, as a share of the pull of all wires."""
+_TIMING_SHARE = 0.25
+"""The slow paths together pull this much, as a share of the pull of all wires. More would stretch the others too far."""
 _NEAR_NS = 0.8
 """A path that is this much faster than another pulls e times less."""
 _MEMORY = 0.9
@@ -47,10 +47,11 @@ class _Field:
     def __init__(self, problem: Problem, layer: int, random: np.random.Generator) -> None:
         self.cells, self.shape = np.flatnonzero(problem.logic.layers == layer), tuple(problem.shape)
         tiles = np.array(problem.fabric.logic_tiles).T
-        spare = max(0, _DENSITY * TILE_SLOTS * tiles.shape[1] - len(self.cells))
+        footprints = problem.footprints[self.cells]
+        spare = max(0, _DENSITY * TILE_SLOTS * tiles.shape[1] - footprints.sum())
         self.fillers = tiles[:, random.integers(tiles.shape[1], size=int(spare / 2))].astype(float)
         self.fillers += random.uniform(-0.5, 0.5, self.fillers.shape)
-        self.charges = np.concatenate([np.ones(len(self.cells)), np.full(self.fillers.shape[1], 2.0)])
+        self.charges = np.concatenate([footprints, np.full(self.fillers.shape[1], 2.0)])
         self.charges *= tiles.shape[1] / self.charges.sum()
         self.supply = np.zeros(self.shape)
         self.supply[*tiles] = 1
