@@ -37,8 +37,8 @@ Once `status` is not 0, the engine gives no more output until it is reset:
 
 ### Connecting a memory controller
 
-In a LiteX SoC, give `m_axi` a port of LiteDRAM's crossbar through `LiteDRAMAXI2Native`. On an Arty, or another board
-with AMD's Memory Interface Generator (MIG):
+For a ULX3S, `convstream build` does this. In a LiteX SoC, give `m_axi` a port of LiteDRAM's crossbar through
+`LiteDRAMAXI2Native`. On an Arty, or another board with AMD's Memory Interface Generator (MIG):
 
 1. Generate the MIG for the board's DDR3 with its AXI4 interface, and an ID of 1 bit or more.
 2. Put an AXI SmartConnect in front of it. One slave port takes `m_axi`, at any width, and another takes whatever loads

@@ -94,7 +94,10 @@ def route(
     tell(0, 1, stage := f"Placing, seed {seed}")
     placement = None
     if fabric:
-        from .placement.handover import ROUTE_OPTIONS, placed  # Numba is slow to import
+        try:
+            from .placement.handover import ROUTE_OPTIONS, placed  # Numba is slow to import
+        except ModuleNotFoundError as error:
+            raise ConvstreamError(f"{error.name} is not installed: pip install 'convstream[synth]'") from None
 
         if placement := placed(command, inputs, fabric, seed, lambda done, total: tell(done, total, stage)):
             inputs = {**inputs, command[command.index("--json") + 1]: placement.netlist}

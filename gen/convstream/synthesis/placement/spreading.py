@@ -34,7 +34,7 @@ _BLOCKS_SETTLE = 0.75
 RETIMING = 10
 """The steps from one timing analysis, and one choice of the blocks' sites, to the next."""
 _TIMING_SHARE = 0.25
-"""The slow paths together pull this much, as a share of the pull of all wires. More would stretch the others too far."""
+"""The slow paths together pull this much, as a share of the pull of all wires. More would stretch the rest too far."""
 _NEAR_NS = 0.8
 """A path that is this much faster than another pulls e times less."""
 _MEMORY = 0.9
