@@ -115,6 +115,20 @@ def test_a_constant_moves_into_the_table_of_a_carry_cell(constant):
     assert [int(bit) for bit in carry["parameters"]["INITVAL"][::-1]] == expected and not carry["connections"]["A"]
 
 
+def test_each_reader_gets_its_own_chain_of_constant_registers():
+    def register(data, output, **more):
+        return {"type": "TRELLIS_FF", "connections": {"CLK": [2], "DI": [data], "LSR": ["0"], "Q": [output], **more}}
+
+    cells = {"first": register("1", 3), "second": register(3, 4), "enabled": register("1", 5, CE=[9])}
+    cells |= {name: {"type": "LUT4", "connections": {"A": [4], "B": [4], "C": [5]}} for name in ("left", "right")}
+    Ecp5Fabric("LFE5U-25F").trim({"cells": cells, "ports": {}, "netnames": {}})
+    data = {pins["Q"][0]: pins["DI"][0] for cell in cells.values() if "Q" in (pins := cell["connections"])}
+    left, right = (cells[name]["connections"] for name in ("left", "right"))
+    assert left["A"] == left["B"] != right["A"] and left["C"] == right["C"] == [5]
+    earlier = {data[pins["A"][0]] for pins in (left, right)}
+    assert [data[net] for net in earlier] == ["1", "1"]
+
+
 def test_the_placer_is_chosen_by_family_and_size():
     ecp5, ice40 = FAMILIES["ecp5"], FAMILIES["ice40"]
     assert len(own_fabric("auto", ecp5, ["--85k"], 50_000).logic_tiles) * 8 == ecp5.typical_chip.luts

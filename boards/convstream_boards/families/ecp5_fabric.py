@@ -4,7 +4,9 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import resources
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -44,12 +46,13 @@ class Ecp5Fabric(Fabric):
                         sites[kind][int(site["pos_col"]), row] = f"X{site['pos_col']}/Y{row}/{site['name']}"
         self.sites = sites
 
-    def trim(self, cells: Cells) -> None:
-        """nextpnr spends a slice on bringing out the end of a carry chain, even if nothing reads it."""
+    def trim(self, module: dict[str, Any]) -> None:
+        cells: Cells = module["cells"]
         uses = Counter(bit for cell in cells.values() for bits in cell["connections"].values() for bit in bits)
-        for cell in cells.values():
-            if cell["type"] == "CCU2C" and uses[_net(cell, "COUT")] == 1:
-                cell["connections"]["COUT"] = _OPEN
+        uses.update(bit for port in module["ports"].values() for bit in port["bits"])
+        _drop_carry_outs(cells, uses)
+        nets = [*uses, *(bit for net in module["netnames"].values() for bit in net["bits"])]
+        _copy_constant_registers(cells, count(1 + max(bit for bit in nets if isinstance(bit, int))))
 
     def pack_options(self, options: list[str]) -> list[str]:
         at = options.index("--textcfg") if "--textcfg" in options else len(options)
@@ -109,6 +112,41 @@ class Ecp5Fabric(Fabric):
 
 def _net(cell: dict[str, Any], pin: str) -> Any:
     return next(iter(cell["connections"].get(pin, ())), None)
+
+
+def _drop_carry_outs(cells: Cells, uses: Mapping[int, int]) -> None:
+    """nextpnr spends a slice on bringing out the end of a carry chain, even if nothing reads it."""
+    for cell in cells.values():
+        if cell["type"] == "CCU2C" and uses[_net(cell, "COUT")] == 1:
+            cell["connections"]["COUT"] = _OPEN
+
+
+def _copy_constant_registers(cells: Cells, fresh: Iterator[int]) -> None:
+    """Give each reader its own copy of the registers that only ever take a constant, as behind a ROM's column of ones.
+
+    Yosys has to keep those for their first cycles, and merges all of them, into one with wires across the whole chip.
+    `fresh` gives the numbers for new nets.
+    """
+    plain = {  # a constant is a text, and a net is a number
+        _net(cell, "Q"): name
+        for name, cell in cells.items()
+        if cell["type"] == _FF and not any(isinstance(_net(cell, pin), int) for pin in ("CE", "LSR"))
+    }
+    constant: dict[int, str] = {}
+    while found := [q for q in plain if isinstance(d := _net(cells[plain[q]], "DI"), str) or d in constant]:
+        constant |= {net: plain.pop(net) for net in found}
+
+    def copied(net: Any) -> Any:
+        if net not in constant:
+            return net
+        cell, new = cells[constant[net]], next(fresh)
+        pins = cell["connections"] | {"DI": [copied(_net(cell, "DI"))], "Q": [new]}
+        cells[f"{constant[net]}$copy{new}"] = cell | {"connections": pins}
+        return new
+
+    for name in [name for name in cells if name not in constant.values()]:
+        own = cache(copied)
+        cells[name]["connections"] = {pin: list(map(own, bits)) for pin, bits in cells[name]["connections"].items()}
 
 
 def _fold_constant_carries(cells: Cells) -> None:

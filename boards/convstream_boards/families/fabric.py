@@ -52,8 +52,8 @@ class Fabric(ABC):
     """The inputs that are reached within a group, by a wire that takes no time."""
 
     @abstractmethod
-    def trim(self, cells: Cells) -> None:
-        """Rewrite cells as they come from Yosys, so that they take less room once they are packed."""
+    def trim(self, module: dict[str, Any]) -> None:
+        """Rewrite a module as it comes from Yosys, so that it takes less room and shorter wires."""
 
     @abstractmethod
     def pack_options(self, options: list[str]) -> list[str]:

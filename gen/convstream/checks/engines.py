@@ -27,7 +27,7 @@ def engine_graph(random: Random, plan: EnginePlan) -> Graph:
 
 def engine(random: Random) -> dict[str, Any]:
     """Options for the kind `engine`. The memories are tiny, so that tensors are tiled and weights wrap around."""
-    simd = random.choice([3, 4, 6, 12, 17])
+    simd = random.choice([3, 4, 6, 12, 16, 17])
     sizes = {
         "simd": simd,
         "lanes": random.choice([1, 2, 2, 4]),

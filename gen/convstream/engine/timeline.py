@@ -67,7 +67,7 @@ def _delays(plan: EnginePlan) -> dict[Opcode, tuple[int, int]]:
 
     They count the registers on each way through the hardware.
     """
-    array = max(scheme.latency for _, scheme in plan.schemes) + len(plan.schemes)
+    array = max(scheme.latency for _, scheme in plan.schemes) + 1 + (len(plan.schemes) - 1).bit_length()
     pipeline = plan.read_latency + array + plan.family.multiply_latency(SUM_BITS, MULTIPLIER_BITS + 1) + SHIFT_BITS + 23
     widening = 2 if plan.word_beats > 1 else 0
     return {

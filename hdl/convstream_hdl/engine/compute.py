@@ -96,7 +96,9 @@ class Compute(wiring.Component):
         }
 
         def ram(name: str, target: Target, fields: list[int], depth: int, bits: Value = word) -> WordRam:
-            m.submodules[name] = made = WordRam(fields, depth=depth, word_bits=len(bits), family=plan.family)
+            stations = plan.weight_stations if target == Target.WEIGHTS else 1
+            made = WordRam(fields, depth=depth, word_bits=len(bits), stations=stations, family=plan.family)
+            m.submodules[name] = made
             m.d.comb += [made.restart.eq(self.restart), made.w_en.eq(arrived[target]), made.w_data.eq(bits)]
             return made
 

@@ -92,7 +92,8 @@ class WordRam(wiring.Component):
     """A RAM of wide rows, which is filled in order, a word in each cycle with `w_en`, and round again.
 
     A row has several fields, of the widths `fields`, and each starts a new word. Each field has a read port of its
-    own, with the latency of a Ram. `restart` makes the next word the first of row 0.
+    own, with the latency of a Ram. `restart` makes the next word the first of row 0. On its way, a word
+    passes through `stations` registers, among which the columns are dealt out in turn.
     """
 
     restart: Signal
@@ -101,7 +102,8 @@ class WordRam(wiring.Component):
     r_addresses: Any
     r_data: Any
 
-    def __init__(self, fields: Sequence[int], *, depth: int, word_bits: int, family: Family) -> None:
+    def __init__(self, fields: Sequence[int], *, depth: int, word_bits: int, stations: int, family: Family) -> None:
+        self.stations = stations
         self.fields, self.depth, self.word_bits, self.family = fields, depth, word_bits, family
         super().__init__(
             {
@@ -133,14 +135,14 @@ class WordRam(wiring.Component):
             m.d.sync += row.eq(0)
         with m.Elif(self.w_en & turn[-1]):
             m.d.sync += row.eq(row + 1)
-        word, address = delayed(m, self.w_data, 1, "word"), delayed(m, row, 1, "address")
-        enables = delayed(m, turn & self.w_en.replicate(len(turn)), 1, "enables")
+        pipe, word, address = Pipeline(m), Timed(self.w_data, 0), Timed(row, 0)
         for index, (field, bits) in enumerate(columns):
             m.submodules[f"column{index}"] = ram = Ram(width=len(bits), depth=self.depth, family=self.family)
+            time = 1 + index % self.stations
             m.d.comb += [
-                ram.w_en.eq(enables[index]),
-                ram.w_addr.eq(address),
-                ram.w_data.eq(word),
+                ram.w_en.eq(delayed(m, turn[index] & self.w_en, time, "enable")),
+                ram.w_addr.eq(pipe.at(address, time)),
+                ram.w_data.eq(pipe.at(word, time)),
                 ram.r_addr.eq(self.r_addresses[field]),
                 bits.eq(ram.r_data),
             ]

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from amaranth.lib import data
@@ -36,6 +37,12 @@ MEMORY_BITS = (8, 16, 32, 64, 128, 256)
 USUAL_STREAMS = 4
 """The output streams of every core whose model has no more outputs, so that such models all share one core."""
 MOST_STREAMS = 1 << INSTRUCTION["target"].width
+
+GROUP_INPUTS = 8
+"""The products in logic are summed in groups of so many inputs. A group then lies in one part of the chip with its
+weights, and only its sums need long wires. Without groups, a full chip can hardly be routed."""
+_MOST_STATIONS = 8
+"""A job reads its first weights more than twice as many cycles after their load is done."""
 
 COMMANDS = 8
 """The transfers that can wait in front of the reader, and in front of the writer."""
@@ -176,14 +183,18 @@ class EnginePlan(Plan):
 
     @cached_property
     def schemes(self) -> list[tuple[slice, Scheme]]:
-        """The array's inputs in DSPs and those in logic, each with its way to multiply."""
+        """The array's inputs in DSPs and the groups of those in logic, each with its way to multiply."""
         fields = {"input_type": BYTE, "weight_type": BYTE, "filters": self.lanes, "sets": 2, "family": self.family}
-        ways = {True: slice(0, self.dsp_simd), False: slice(self.dsp_simd, self.simd)}
+        ends = {0, self.simd, self.dsp_simd, *(n for n in range(0, self.simd, GROUP_INPUTS) if n > self.dsp_simd)}
         return [
-            (inputs, cheapest("auto", in_dsps, simd=inputs.stop - inputs.start, **fields))
-            for in_dsps, inputs in ways.items()
-            if inputs.stop > inputs.start
+            (slice(start, stop), cheapest("auto", start < self.dsp_simd, simd=stop - start, **fields))
+            for start, stop in pairwise(sorted(ends))
         ]
+
+    @property
+    def weight_stations(self) -> int:
+        """The registers through which a word of weights passes: one beside the RAMs of each group of inputs."""
+        return 1 if self.simd % self.word_bytes else min(self.simd // self.word_bytes, _MOST_STATIONS)
 
     def correction(self, weights: NDArray[np.int64]) -> NDArray[np.int64]:
         """What the array's sums lack, for weights shaped (..., words, simd). It joins the bias."""
@@ -224,7 +235,9 @@ class EnginePlan(Plan):
             yield from scheme.parts(SUM_BITS)
         yield Logic.MUX, 12 * self.simd + SUM_BITS * self.lanes  # the padding, and the choice between the pixels
         yield Logic.REGISTER, 5 * 8 * self.simd + 5 * SUM_BITS * self.lanes
-        yield Logic.ADDER, len(self.schemes) * SUM_BITS * self.filters
+        yield Logic.REGISTER, (self.weight_stations - 1) * 8 * self.word_bytes
+        group_bits = 2 * BYTE.bits + self.simd.bit_length()
+        yield Logic.ADDER, (SUM_BITS + (len(self.schemes) - 1) * group_bits) * self.filters
 
     def _finishing_parts(self) -> Parts:
         operands = SUM_BITS, MULTIPLIER_BITS + 1

@@ -8,6 +8,9 @@ from random import Random
 import pytest
 
 from convstream.checks.engines import engine_graph
+from convstream.emit.folder import write_folder
+from convstream.emit.manifest import Folder
+from convstream.engine.sizing import engine_family
 from convstream.sim import Traffic, memory, simulate, simulation
 from convstream.sim.layers import first_wrong_layer
 from convstream.sim.memory import WithMemory
@@ -42,6 +45,17 @@ def test_random_graphs_are_exact_at_the_planned_pace_and_after_a_reset_under_sta
         check_period(folder, run(folder, 3, "verilator"))
         reset_at = Random(seed).randint(1, design.cycles_per_frame)
         run(folder, 2, "verilator", gaps=0.3, stalls=[0.1, 0.5, 0.8][seed % 3], seed=seed, reset_at=reset_at)
+
+
+@pytest.mark.ci
+def test_an_array_in_groups_gets_its_weights_through_a_chain_of_registers(tmp_path, need):
+    need("verilator")
+    plan = replace(SMALL, simd=24, scratch_bytes=2048, family=engine_family("generic"))
+    assert len(plan.schemes) == 4 and plan.weight_stations == 3
+    design = engine_of(residual_block(tmp_path / "block.tflite"), plan)
+    folder = Folder(write_folder(design, tmp_path / "engine", handoff=False))
+    check_period(folder, run(folder, 3, "verilator"))
+    run(WithMemory(folder, Traffic(), "verilator", latency=1), simulator="verilator")
 
 
 def test_a_tiled_block_is_exact_under_stalls_after_a_reset_in_mid_frame(small, block):

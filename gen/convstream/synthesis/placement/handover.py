@@ -78,7 +78,7 @@ def placed(
     def run(entry: Path) -> bool:
         design = json.loads(inputs[netlist])
         for module in design["modules"].values():
-            fabric.trim(module["cells"])
+            fabric.trim(module)
         with scratch_folder() as folder:
             for name, content in {**inputs, netlist: json.dumps(design).encode()}.items():
                 (folder / name).write_bytes(content)
