@@ -131,6 +131,7 @@ def _copy_constant_registers(cells: Cells, fresh: Iterator[int]) -> None:
         _net(cell, "Q"): name
         for name, cell in cells.items()
         if cell["type"] == _FF and not any(isinstance(_net(cell, pin), int) for pin in ("CE", "LSR"))
+        if "syn_useioff" not in cell.get("attributes", ())  # such a register has to stay at its pin
     }
     constant: dict[int, str] = {}
     while found := [q for q in plain if isinstance(d := _net(cells[plain[q]], "DI"), str) or d in constant]:
