@@ -151,7 +151,8 @@ class Compute(wiring.Component):
         second = stepped.at(word.time + 1)
         # Both pixels have the same pair of rows, so the half comes with the pixel.
         row = Timed(Cat(stepped.at(1), walker.position.weights), 0)
-        halves = weights.read(m, 0, Timed(pipe.at(row, word.time), word.time))
+        stored = weights.read(m, 0, Timed(pipe.at(row, word.time - 1), word.time - 1))
+        halves = pipe.register(stored.value, stored.time, "weights")  # their RAMs may lie far from the array
         pixels = dot_products(pipe, plan, word, second, halves)
         time = max(term.time for terms in pixels for term in terms)
         terms = [pipe.at(term, time) for pixel in pixels for term in pixel]

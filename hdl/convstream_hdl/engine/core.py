@@ -6,6 +6,7 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..cells import delayed
 from ..edge.ports import MemoryPort
 from ..streams import Fifo, Skid, Stage, chain
 from ..streams.chain import Rewire
@@ -64,9 +65,10 @@ class Engine(wiring.Component):
             for name, member in unit.axi.signature.members.items():
                 inner, outer = getattr(unit.axi, name), getattr(self.axi, name)
                 m.d.comb += outer.eq(inner) if member.flow == Out else inner.eq(outer)
+        for_program = reader.o.valid & (reader.o.payload.target == Target.PROGRAM)
         m.d.comb += [
-            program.i.valid.eq(reader.o.valid & (reader.o.payload.target == Target.PROGRAM)),
-            program.i.payload.eq(reader.o.payload.write.data),
+            program.i.valid.eq(delayed(m, for_program, 1, "for_program", reset=True)),
+            program.i.payload.eq(delayed(m, reader.o.payload.write.data, 1, "program_word")),
             sequencer.offered.eq(writer.received.valid),
             sequencer.base.eq(self.memory_base),
             sequencer.load_done.eq(reader.done),

@@ -235,7 +235,7 @@ class EnginePlan(Plan):
             yield from scheme.parts(SUM_BITS)
         yield Logic.MUX, 12 * self.simd + SUM_BITS * self.lanes  # the padding, and the choice between the pixels
         yield Logic.REGISTER, 5 * 8 * self.simd + 5 * SUM_BITS * self.lanes
-        yield Logic.REGISTER, (self.weight_stations - 1) * 8 * self.word_bytes
+        yield Logic.REGISTER, (self.weight_stations - 1) * 8 * self.word_bytes + sum(self.weight_fields)
         group_bits = 2 * BYTE.bits + self.simd.bit_length()
         yield Logic.ADDER, (SUM_BITS + (len(self.schemes) - 1) * group_bits) * self.filters
 
