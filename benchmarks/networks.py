@@ -39,7 +39,7 @@ class Row:
 ROWS = {
     "resnet-8": Row("pretrainedResnet_quant.tflite", {"board": "ulx3s"}, "ECP5-85F"),
     "ds-cnn": Row("kws_ref_model.tflite", {"board": "ulx3s"}, "ECP5-85F"),
-    "wake-words": Row("vww_96_int8.tflite", {"board": "ulx3s"}, "ECP5-85F"),
+    "wake-words": Row("vww_96_int8.tflite", {"board": "ulx3s"}, None),
     "mnist": Row("mnist-12-int8.onnx", {"board": "icebreaker"}, "iCE40 UP5K"),
     "micro-kws": Row("micro_kws_m_static_qdq.onnx", {"multipliers": 32}, None),
 }

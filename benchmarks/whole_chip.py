@@ -46,7 +46,6 @@ def main() -> None:
     for title, table, block, row, model in (
         ("ResNet-8, pipeline", networks, "networks", "resnet-8", f"models/{networks.ROWS['resnet-8'].model}"),
         ("DS-CNN, pipeline", networks, "networks", "ds-cnn", f"models/{networks.ROWS['ds-cnn'].model}"),
-        ("Wake words, pipeline", networks, "networks", "wake-words", f"models/{networks.ROWS['wake-words'].model}"),
         ("YOLOv3-tiny, engine", engines, "engines", "yolov3-tiny", engines.YOLO),
     ):
         cells = dict(zip(table.HEADINGS, page.cells(page.read_rows(table.PAGE, block)[row]), strict=True))
