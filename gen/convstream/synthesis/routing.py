@@ -91,9 +91,9 @@ def route(
     command, tell = [word for word in command if word != "--quiet"], progress or (lambda *_: None)
     command += ["--sdf", SDF] if fabric and SDF not in command else []
     arguments = [*command[1:], "--seed", str(seed), "--timing-allow-fail", "--report", REPORT]
-    tell(0, 1, stage := f"Placing, seed {seed}")
-    placement = None
+    stage, placement = f"Placing, seed {seed}", None
     if fabric:
+        tell(0, 1, stage)
         try:
             from .placement.handover import ROUTE_OPTIONS, placed  # Numba is slow to import
         except ModuleNotFoundError as error:
@@ -104,6 +104,7 @@ def route(
             arguments += ROUTE_OPTIONS
 
     def run(folder: Path) -> str | None:
+        tell(int(bool(placement)), 1, stage)
         for name, content in inputs.items():
             (folder / name).write_bytes(content)
         try:
