@@ -1,10 +1,11 @@
 """Measure the engine, and rewrite its table in docs/engine.md.
 
-Each row is compiled, sends a frame through its Verilog against the integer reference, and is routed. Rows with the same
-hardware share one route, which takes about a quarter of an hour.
+Each row is compiled, sends a frame through its Verilog against the integer reference, and is routed. A route for the
+ECP5-85F takes about half an hour.
 """
 
 import argparse
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +15,7 @@ from networks import processor_seconds
 import convstream
 from convstream.emit.manifest import Folder
 from convstream.sim import simulate
+from convstream.synthesis import SynthReport
 from convstream.verifying import compare, stimulus
 
 PAGE = page.PAGE.with_name("engine.md")
@@ -50,7 +52,14 @@ def resnet_18() -> str:
     return "\n".join([*sections, "[avgpool]", "[connected]\noutput=1000\nactivation=linear\n"])
 
 
-def measure(model: Path, options: dict, scratch: Path) -> list[str]:
+@cache
+def one_core(shared: Path) -> tuple[str, SynthReport]:
+    """The fingerprint and the report of the core that the first three rows share."""
+    design = convstream.compile(shared / YOLO, **ROWS["yolov3-tiny"][1])
+    return design.memory["fingerprint"], convstream.synth(design)
+
+
+def measure(model: Path, options: dict, scratch: Path, shared: Path) -> list[str]:
     """A ULX3S's row is built with its shell and its SDRAM's controller, and any other is the core alone."""
     start = processor_seconds()
     design = convstream.compile(model, **options, output=scratch / "engine")
@@ -62,7 +71,9 @@ def measure(model: Path, options: dict, scratch: Path) -> list[str]:
         built = convstream.build(design, board=options["board"])
         mhz, used = built.mhz, [count for count, _ in built.used.values()]
     else:
-        report = convstream.synth(design)
+        own = design.memory["fingerprint"]
+        fingerprint, report = (own, convstream.synth(design)) if "board" in options else one_core(shared)
+        assert fingerprint == own, "this image does not run on the core that was routed"
         mhz, used = report.mhz, [report.luts, report.flip_flops, report.block_rams, report.dsps]
     traffic = sum(row["traffic_bytes"] for row in design.layers)
     return [
@@ -83,7 +94,7 @@ def main() -> None:
         name, options = ROWS[row]
         with TemporaryDirectory() as scratch:
             (own := Path(scratch, "resnet-18.cfg")).write_text(resnet_18())
-            cells = measure(arguments.shared / name if name else own, options, Path(scratch))
+            cells = measure(arguments.shared / name if name else own, options, Path(scratch), arguments.shared)
         print(line := page.line([f"`{row}`", *cells]), flush=True)
         page.replace_row(PAGE, "engines", HEADINGS, ROWS, line)
 
