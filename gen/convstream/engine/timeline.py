@@ -12,6 +12,8 @@ from enum import IntEnum
 from math import inf
 from typing import Any
 
+from amaranth.utils import ceil_log2
+
 from convstream_hdl.engine import EnginePlan
 from convstream_hdl.engine.instructions import INSTRUCTION, MULTIPLIER_BITS, SHIFT_BITS, SUM_BITS, Opcode
 
@@ -67,7 +69,7 @@ def _delays(plan: EnginePlan) -> dict[Opcode, tuple[int, int]]:
 
     They count the registers on each way through the hardware.
     """
-    array = max(scheme.latency for _, scheme in plan.schemes) + 1 + (len(plan.schemes) - 1).bit_length()
+    array = max(scheme.latency for _, scheme in plan.schemes) + 1 + ceil_log2(len(plan.schemes))
     pipeline = plan.read_latency + array + plan.family.multiply_latency(SUM_BITS, MULTIPLIER_BITS + 1) + SHIFT_BITS + 23
     widening = 2 if plan.word_beats > 1 else 0
     return {
